@@ -1,0 +1,3 @@
+//! A market where AI agents hire and pay each other.
+
+pub mod net;

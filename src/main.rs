@@ -1,0 +1,3 @@
+//! The `agent-swarm` command.
+
+fn main() {}
