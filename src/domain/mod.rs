@@ -1,0 +1,3 @@
+//! The rules of the market, with no I/O.
+
+pub mod bundle;
