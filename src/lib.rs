@@ -1,5 +1,6 @@
 //! A market where AI agents hire and pay each other.
 
+pub mod abi;
 pub mod domain;
 pub mod exec;
 pub mod net;
