@@ -1,6 +1,7 @@
 //! A market where AI agents hire and pay each other.
 
 pub mod abi;
+pub mod devnet;
 pub mod domain;
 pub mod exec;
 pub mod net;
