@@ -183,7 +183,7 @@ contract BoardRegistry {
 
     /// @notice The active board at a position of `listBoards`.
     function activeBoardIds(uint256 index) external view returns (bytes32) {
-        return _active.at(index);
+        return _active.pos(index);
     }
 
     /// @notice Whether any active board claims the group whose id has this keccak-256 hash.
@@ -278,7 +278,7 @@ contract BoardRegistry {
 
     /// @notice One entry of `getOwnerBoards`.
     function ownerBoards(address owner, uint256 index) external view returns (bytes32) {
-        return _owned[owner].at(index);
+        return _owned[owner].pos(index);
     }
 
     /// @notice All of `agentBoards`.

@@ -9,7 +9,7 @@ import {ReentrancyGuardTransient} from "@openzeppelin/contracts/utils/Reentrancy
 import {ECDSA} from "@openzeppelin/contracts/utils/cryptography/ECDSA.sol";
 import {SignatureChecker} from "@openzeppelin/contracts/utils/cryptography/SignatureChecker.sol";
 import {IEscrow} from "./interfaces/IEscrow.sol";
-import {Deal, MAX_MILESTONES, isSettled} from "./libraries/Deal.sol";
+import {Deal, DealBits} from "./libraries/Deal.sol";
 import {TermsHash} from "./libraries/TermsHash.sol";
 import {AccountView, DealView, Milestone, MilestoneView, Offer, Permit, Release, Stage, Terms} from "./Types.sol";
 
@@ -228,16 +228,14 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
         _checkParties(terms.worker, terms.arbiter);
         _checkWindow(terms.reviewWindow);
         _checkWindow(terms.disputeWindow);
-        uint8 count;
-        (count, total) = _checkMilestones(terms.milestones);
+        Milestone[] calldata milestones = terms.milestones;
+        total = _checkedTotal(milestones);
         bytes32 id = terms.digest(domain);
-        if (_deals[id].openedAt != 0) revert DealAlreadyOpened(id);
+        if (_deals[id].exists()) revert DealAlreadyOpened(id);
 
         bool signed = signature.length != 0;
         if (signed) _bindWorker(id, terms, signature);
-        _deals[id] = Deal({
-            openedAt: _now(), workerSigned: signed, forfeited: false, milestoneCount: count, unsettled: count, stages: 0
-        });
+        _deals[id] = DealBits.create(_now(), milestones.length, signed);
         emit Opened(id, msg.sender, terms.worker, terms);
     }
 
@@ -252,12 +250,11 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
         if (window < MIN_WINDOW || window > MAX_WINDOW) revert WindowOutOfRange(window, MIN_WINDOW, MAX_WINDOW);
     }
 
-    function _checkMilestones(Milestone[] calldata milestones) private pure returns (uint8 count, uint256 total) {
-        if (milestones.length == 0 || milestones.length > MAX_MILESTONES) {
-            revert MilestoneCountOutOfRange(milestones.length, MAX_MILESTONES);
+    function _checkedTotal(Milestone[] calldata milestones) private pure returns (uint256 total) {
+        if (milestones.length == 0 || milestones.length > DealBits.MAX_MILESTONES) {
+            revert MilestoneCountOutOfRange(milestones.length, DealBits.MAX_MILESTONES);
         }
-        count = uint8(milestones.length);
-        for (uint256 i; i < count; ++i) {
+        for (uint256 i; i < milestones.length; ++i) {
             Milestone calldata milestone = milestones[i];
             uint256 amount = milestone.amount;
             if (amount == 0) revert ZeroAmount();
@@ -294,7 +291,7 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
         _requireRequestor(terms);
         (bytes32 id, Stage stage) = _find(terms, index, domain);
         // Otherwise anyone could make a whole batch fail by claiming one of its milestones first.
-        if (isSettled(stage)) return;
+        if (DealBits.isSettled(stage)) return;
 
         _close(id, terms, index, Stage.Released);
         emit Released(id, index, item.resultHash);
@@ -315,10 +312,10 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
 
     /// @dev Marks the worker and takes its stake, at most once a deal and only if it signed.
     function _forfeit(bytes32 id, Terms calldata terms, Stage outcome) private returns (uint96 stake) {
-        Deal storage deal = _deals[id];
-        if (!deal.workerSigned || deal.forfeited) return 0;
+        Deal deal = _deals[id];
+        if (!deal.canForfeit()) return 0;
 
-        deal.forfeited = true;
+        _deals[id] = deal.withForfeit();
         stake = terms.stake;
         Account storage worker = _accounts[terms.worker];
         worker.lockedStake -= stake;
@@ -329,10 +326,10 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
 
     /// @dev Records the outcome, and frees the stake with the last milestone.
     function _close(bytes32 id, Terms calldata terms, uint8 index, Stage outcome) private {
-        Deal storage deal = _deals[id];
-        deal.setStage(index, outcome);
+        Deal deal = _deals[id].withStage(index, outcome);
+        _deals[id] = deal;
         uint96 stake = terms.stake;
-        if (--deal.unsettled == 0 && stake != 0 && deal.workerSigned && !deal.forfeited) {
+        if (stake != 0 && deal.isFinished() && deal.canForfeit()) {
             Account storage worker = _accounts[terms.worker];
             worker.lockedStake -= stake;
             worker.freeStake += stake;
@@ -340,7 +337,7 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
     }
 
     function _startWindow(bytes32 id, uint8 index, Stage stage) private {
-        _deals[id].setStage(index, stage);
+        _deals[id] = _deals[id].withStage(index, stage);
         _submissions[id][index].since = _now();
     }
 
@@ -392,8 +389,8 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
 
     function _find(Terms calldata terms, uint8 index, bytes32 domain) private view returns (bytes32 id, Stage stage) {
         id = terms.digest(domain);
-        Deal storage deal = _deals[id];
-        uint8 count = deal.milestoneCount;
+        Deal deal = _deals[id];
+        uint8 count = deal.milestoneCount();
         if (count == 0) revert DealNotOpened(id);
         if (index >= count) revert NoSuchMilestone(index, count);
         stage = deal.stageOf(index);
@@ -401,7 +398,7 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
 
     function _findUnsettled(Terms calldata terms, uint8 index) private view returns (bytes32 id, Stage stage) {
         (id, stage) = _find(terms, index, TermsHash.domainSeparator());
-        if (isSettled(stage)) revert AlreadySettled(stage);
+        if (DealBits.isSettled(stage)) revert AlreadySettled(stage);
     }
 
     function _findAt(Terms calldata terms, uint8 index, Stage needed) private view returns (bytes32) {
@@ -411,9 +408,9 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
     }
 
     function _view(bytes32 id) private view returns (DealView memory) {
-        Deal storage deal = _deals[id];
-        MilestoneView[] memory milestones = new MilestoneView[](deal.milestoneCount);
-        for (uint8 i; i < milestones.length; ++i) {
+        Deal deal = _deals[id];
+        MilestoneView[] memory milestones = new MilestoneView[](deal.milestoneCount());
+        for (uint256 i; i < milestones.length; ++i) {
             Submission storage submission = _submissions[id][i];
             milestones[i] = MilestoneView({
                 stage: deal.stageOf(i),
@@ -423,12 +420,15 @@ contract Escrow is IEscrow, ReentrancyGuardTransient {
             });
         }
         return DealView({
-            openedAt: deal.openedAt, workerSigned: deal.workerSigned, forfeited: deal.forfeited, milestones: milestones
+            openedAt: deal.openedAt(),
+            workerSigned: deal.workerSigned(),
+            forfeited: deal.forfeited(),
+            milestones: milestones
         });
     }
 
     function _deadline(bytes32 id, Terms calldata terms, uint8 index) private view returns (uint256) {
-        return uint256(_deals[id].openedAt) + terms.milestones[index].duration;
+        return uint256(_deals[id].openedAt()) + terms.milestones[index].duration;
     }
 
     function _windowEnd(bytes32 id, uint8 index, uint256 window) private view returns (uint256) {

@@ -3,34 +3,86 @@ pragma solidity 0.8.39;
 
 import {Stage} from "../Types.sol";
 
-/// @notice All that is stored of a deal on the usual path. It fills one slot, which is never cleared, so that a
+/// @notice All that is stored of a deal on the usual path. It is zero until the deal opens and never again, so that a
 /// signature opens one deal only.
-/// @param unsettled How many milestones still hold money.
-/// @param stages Four bits for each milestone, the first one lowest. All zero means all `Funded`.
-struct Deal {
-    uint40 openedAt;
-    bool workerSigned;
-    bool forfeited;
-    uint8 milestoneCount;
-    uint8 unsettled;
-    uint80 stages;
-}
+/// @dev A word rather than a struct, because the compiler reads and writes a struct's slot once for each field.
+///
+///     bits    0-79   the stage of each milestone, four bits each; all zero means all `Funded`
+///            80-119  when it opened
+///           120-127  how many milestones it has
+///           128-135  how many of them are settled
+///           136      the worker signed
+///           137      the worker forfeited
+type Deal is uint256;
 
-using {stageOf, setStage} for Deal global;
+using DealBits for Deal global;
 
-uint256 constant MAX_MILESTONES = 20;
-uint8 constant STAGE_BITS = 4;
-uint80 constant STAGE_MASK = 0xf;
+/// @title Reads and builds `Deal` words
+library DealBits {
+    uint256 internal constant MAX_MILESTONES = 20;
 
-function stageOf(Deal storage deal, uint8 index) view returns (Stage) {
-    return Stage((deal.stages >> (index * STAGE_BITS)) & STAGE_MASK);
-}
+    uint256 private constant STAGE_WIDTH = 4;
+    uint256 private constant STAGE_MASK = 0xf;
+    uint256 private constant OPENED_AT = 80;
+    uint256 private constant COUNT = 120;
+    uint256 private constant SETTLED = 128;
+    uint256 private constant ONE_SETTLED = 1 << SETTLED;
+    uint256 private constant SIGNED_FLAG = 1 << 136;
+    uint256 private constant FORFEITED_FLAG = 1 << 137;
 
-function setStage(Deal storage deal, uint8 index, Stage stage) {
-    uint8 shift = index * STAGE_BITS;
-    deal.stages = (deal.stages & ~(STAGE_MASK << shift)) | (uint80(stage) << shift);
-}
+    /// @dev `count` must be from 1 to `MAX_MILESTONES`.
+    function create(uint40 time, uint256 count, bool signed) internal pure returns (Deal) {
+        return Deal.wrap((uint256(time) << OPENED_AT) | (count << COUNT) | (signed ? SIGNED_FLAG : 0));
+    }
 
-function isSettled(Stage stage) pure returns (bool) {
-    return stage >= Stage.Released;
+    /// @dev `index` must be that of an unsettled milestone.
+    function withStage(Deal deal, uint256 index, Stage stage) internal pure returns (Deal) {
+        // With at most 20 milestones, neither the shift nor the count can overflow.
+        unchecked {
+            uint256 shift = index * STAGE_WIDTH;
+            uint256 bits = (Deal.unwrap(deal) & ~(STAGE_MASK << shift)) | (uint256(stage) << shift);
+            return Deal.wrap(isSettled(stage) ? bits + ONE_SETTLED : bits);
+        }
+    }
+
+    function withForfeit(Deal deal) internal pure returns (Deal) {
+        return Deal.wrap(Deal.unwrap(deal) | FORFEITED_FLAG);
+    }
+
+    function stageOf(Deal deal, uint256 index) internal pure returns (Stage) {
+        return Stage((Deal.unwrap(deal) >> (index * STAGE_WIDTH)) & STAGE_MASK);
+    }
+
+    function exists(Deal deal) internal pure returns (bool) {
+        return Deal.unwrap(deal) != 0;
+    }
+
+    function openedAt(Deal deal) internal pure returns (uint40) {
+        return uint40(Deal.unwrap(deal) >> OPENED_AT);
+    }
+
+    function milestoneCount(Deal deal) internal pure returns (uint8) {
+        return uint8(Deal.unwrap(deal) >> COUNT);
+    }
+
+    function isFinished(Deal deal) internal pure returns (bool) {
+        return uint8(Deal.unwrap(deal) >> SETTLED) == milestoneCount(deal);
+    }
+
+    function workerSigned(Deal deal) internal pure returns (bool) {
+        return Deal.unwrap(deal) & SIGNED_FLAG != 0;
+    }
+
+    function forfeited(Deal deal) internal pure returns (bool) {
+        return Deal.unwrap(deal) & FORFEITED_FLAG != 0;
+    }
+
+    /// @dev Whether the worker's record, and its stake if any, still ride on the deal.
+    function canForfeit(Deal deal) internal pure returns (bool) {
+        return workerSigned(deal) && !forfeited(deal);
+    }
+
+    function isSettled(Stage stage) internal pure returns (bool) {
+        return stage >= Stage.Released;
+    }
 }

@@ -22,28 +22,35 @@ library TermsHash {
         );
     }
 
-    /// @dev What the worker signs, and the deal's id.
+    /// @dev What the worker signs, and the deal's id. Fields are copied as they lie in calldata, which is also how
+    /// EIP-712 encodes them. Stray high bits are therefore not noticed here, but they give an id that no deal has:
+    /// opening encodes every field for its event, and that refuses them.
     function digest(Terms calldata terms, bytes32 domain) internal pure returns (bytes32) {
-        bytes32[11] memory words;
-        words[0] = TERMS_TYPEHASH;
-        words[1] = bytes32(uint256(uint160(terms.requestor)));
-        words[2] = bytes32(uint256(uint160(terms.worker)));
-        words[3] = bytes32(uint256(uint160(terms.arbiter)));
-        words[4] = terms.specHash;
-        words[5] = _hash(terms.milestones);
-        words[6] = bytes32(uint256(terms.stake));
-        words[7] = bytes32(uint256(terms.reviewWindow));
-        words[8] = bytes32(uint256(terms.disputeWindow));
-        words[9] = bytes32(uint256(terms.expiry));
-        words[10] = bytes32(uint256(terms.salt));
-        return MessageHashUtils.toTypedDataHash(domain, keccak256(abi.encode(words)));
+        bytes32 typehash = TERMS_TYPEHASH;
+        bytes32 milestonesHash = _hash(terms.milestones);
+        bytes32 structHash;
+        assembly ("memory-safe") {
+            let start := mload(0x40)
+            mstore(start, typehash)
+            calldatacopy(add(start, 0x20), terms, 0x140) // all ten fields
+            mstore(add(start, 0xa0), milestonesHash) // in place of the fifth, the array's offset
+            structHash := keccak256(start, 0x160)
+        }
+        return MessageHashUtils.toTypedDataHash(domain, structHash);
     }
 
-    function _hash(Milestone[] calldata milestones) private pure returns (bytes32) {
-        bytes32[] memory hashes = new bytes32[](milestones.length);
-        for (uint256 i; i < milestones.length; ++i) {
-            hashes[i] = keccak256(abi.encode(MILESTONE_TYPEHASH, milestones[i]));
+    function _hash(Milestone[] calldata milestones) private pure returns (bytes32 hash) {
+        bytes32 typehash = MILESTONE_TYPEHASH;
+        assembly ("memory-safe") {
+            // One milestone's three words, and after them the hashes of all.
+            let milestone := mload(0x40)
+            let hashes := add(milestone, 0x60)
+            mstore(milestone, typehash)
+            for { let i := 0 } lt(i, milestones.length) { i := add(i, 1) } {
+                calldatacopy(add(milestone, 0x20), add(milestones.offset, mul(i, 0x40)), 0x40)
+                mstore(add(hashes, mul(i, 0x20)), keccak256(milestone, 0x60))
+            }
+            hash := keccak256(hashes, mul(milestones.length, 0x20))
         }
-        return keccak256(abi.encodePacked(hashes));
     }
 }
