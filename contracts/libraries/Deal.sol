@@ -26,9 +26,9 @@ library DealBits {
     uint256 private constant OPENED_AT = 80;
     uint256 private constant COUNT = 120;
     uint256 private constant SETTLED = 128;
-    uint256 private constant ONE_SETTLED = 1 << SETTLED;
-    uint256 private constant SIGNED_FLAG = 1 << 136;
-    uint256 private constant FORFEITED_FLAG = 1 << 137;
+    uint256 private constant ONE_SETTLED = 2 ** SETTLED;
+    uint256 private constant SIGNED_FLAG = 2 ** 136;
+    uint256 private constant FORFEITED_FLAG = 2 ** 137;
 
     /// @dev `count` must be from 1 to `MAX_MILESTONES`.
     function create(uint40 time, uint256 count, bool signed) internal pure returns (Deal) {
@@ -57,6 +57,8 @@ library DealBits {
         return Deal.unwrap(deal) != 0;
     }
 
+    // Each of these casts is meant to cut off the fields above its own.
+    // forge-lint: disable-start(unsafe-typecast)
     function openedAt(Deal deal) internal pure returns (uint40) {
         return uint40(Deal.unwrap(deal) >> OPENED_AT);
     }
@@ -68,6 +70,8 @@ library DealBits {
     function isFinished(Deal deal) internal pure returns (bool) {
         return uint8(Deal.unwrap(deal) >> SETTLED) == milestoneCount(deal);
     }
+
+    // forge-lint: disable-end(unsafe-typecast)
 
     function workerSigned(Deal deal) internal pure returns (bool) {
         return Deal.unwrap(deal) & SIGNED_FLAG != 0;

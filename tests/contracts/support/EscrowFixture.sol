@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
+import {Address} from "@openzeppelin/contracts/utils/Address.sol";
 import {IEscrow} from "contracts/interfaces/IEscrow.sol";
 import {AccountView, DealView, Milestone, Offer, Permit, Release, Stage, Terms} from "contracts/Types.sol";
 import {TokenFixture} from "./TokenFixture.sol";
@@ -143,8 +144,12 @@ abstract contract EscrowFixture is TokenFixture {
     function dealOf(Terms memory terms) internal view returns (DealView memory) {
         bytes32[] memory ids = new bytes32[](1);
         ids[0] = escrow.dealId(terms);
-        (DealView[] memory views,,) = escrow.deals(ids);
-        return views[0];
+        return abi.decode(askDeals(ids), (DealView[]))[0];
+    }
+
+    /// @dev Undecoded, because without IR the compiler runs out of stack on all three results at once.
+    function askDeals(bytes32[] memory ids) internal view returns (bytes memory) {
+        return Address.functionStaticCall(address(escrow), abi.encodeCall(escrow.deals, (ids)));
     }
 
     function assertStage(Terms memory terms, uint8 index, Stage stage) internal view {

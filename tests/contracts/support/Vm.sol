@@ -19,6 +19,8 @@ interface Vm {
     function chainId(uint256 id) external;
     function deployCode(string calldata artifact, bytes calldata arguments) external returns (address);
     function etch(address target, bytes calldata code) external;
+    function getCode(string calldata artifact) external view returns (bytes memory);
+    function readFile(string calldata path) external view returns (string memory);
     function getBlockTimestamp() external view returns (uint256);
     function mockCall(address callee, bytes calldata data, bytes calldata result) external;
     function snapshotState() external returns (uint256);
@@ -28,6 +30,7 @@ interface Vm {
     function eip712HashTypedData(string calldata json) external pure returns (bytes32);
     function expectRevert(bytes4 selector) external;
     function expectRevert(bytes calldata data) external;
+    function expectPartialRevert(bytes4 selector) external;
     function expectEmit(address emitter) external;
     function assertTrue(bool condition) external pure;
     function assertTrue(bool condition, string calldata what) external pure;
@@ -43,3 +46,4 @@ interface Vm {
 }
 
 Vm constant vm = Vm(address(uint160(uint256(keccak256("hevm cheat code")))));
+address constant CREATE2_DEPLOYER = 0x4e59b44847b379578588920cA78FbF26c0B4956C;
