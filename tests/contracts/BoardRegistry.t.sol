@@ -219,6 +219,10 @@ contract BoardRegistryTest {
             abi.encodeWithSignature("getBoard(bytes32)", board),
             abi.encode(address(this), "group", name, description, skills, members, 1000, active)
         );
+        _assertAnswer(
+            abi.encodeWithSignature("boards(bytes32)", board),
+            abi.encode(address(this), "group", name, description, members, 1000, active)
+        );
     }
 
     function _assertRequest(bool approved, bool rejected) private view {
@@ -226,6 +230,10 @@ contract BoardRegistryTest {
         _assertAnswer(
             abi.encodeWithSignature("getJoinRequest(bytes32,uint256)", board, 0),
             abi.encode(AGENT, "inbox", skills, 1000, approved, rejected)
+        );
+        _assertAnswer(
+            abi.encodeWithSignature("joinRequests(bytes32,uint256)", board, 0),
+            abi.encode(AGENT, "inbox", 1000, approved, rejected)
         );
     }
 

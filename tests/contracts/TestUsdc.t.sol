@@ -48,6 +48,15 @@ contract TestUsdcTest is TokenFixture {
         _transferFrom(1);
     }
 
+    function test_refusesPointlessMintsAndApprovals() public {
+        expectMessage("FiatToken: mint to the zero address");
+        mint(address(0), 1);
+        expectMessage("FiatToken: mint amount not greater than 0");
+        mint(payee, 0);
+        expectMessage("ERC20: approve to the zero address");
+        usdc.approve(address(0), 1);
+    }
+
     function test_refusesEvenZeroFromToOrByABlockedAccount() public {
         address[3] memory accounts = [payer, payee, stranger];
         for (uint256 i; i < accounts.length; ++i) {
