@@ -1,12 +1,10 @@
 //! The acceptance checks that need no judgement: a JSON Schema and a script.
 
+use super::excerpt::tail;
 use super::files::{overlay, text_file, write_bundle, write_files};
-use super::sandbox::{Cancel, Process, Shebang, Workspace, cancellable, tail};
-use super::{Error, Sandbox};
+use super::sandbox::{Cancel, Process, Shebang, Workspace, cancellable};
+use super::{Error, Sandbox, schema};
 use crate::domain::bundle::Bundle;
-
-/// The most of each output stream that goes back to the worker.
-const MAX_FEEDBACK_BYTES: usize = 2000;
 
 /// The checks that travel with a listing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,14 +33,20 @@ pub async fn check(
     inputs: &Bundle,
     result: &Bundle,
 ) -> Verdict {
-    if checks.schema.is_some() {
-        return Verdict::Unknown("this version cannot apply a JSON Schema".to_owned());
-    }
-    let Some(script) = checks.script.clone() else {
-        return Verdict::Pass;
-    };
-    let (sandbox, inputs, result) = (sandbox.clone(), inputs.clone(), result.clone());
-    match cancellable(move |cancel| run_script(&sandbox, &script, &inputs, &result, cancel)).await {
+    let (sandbox, checks) = (sandbox.clone(), checks.clone());
+    let (inputs, result) = (inputs.clone(), result.clone());
+    let outcome = cancellable(move |cancel| {
+        if let Some(schema) = &checks.schema
+            && let Some(fault) = schema::find_fault(schema, result.text(), cancel)?
+        {
+            return Ok(Verdict::Fail(fault));
+        }
+        match &checks.script {
+            Some(script) => run_script(&sandbox, script, &inputs, &result, cancel),
+            None => Ok(Verdict::Pass),
+        }
+    });
+    match outcome.await {
         Ok(verdict) => verdict,
         // The script usually runs the delivered code, so a hang is the result's fault.
         Err(Error::Limit(limit)) => Verdict::Fail(format!("the check was stopped: it {limit}")),
@@ -80,7 +84,7 @@ fn run_script(
     let mut feedback = format!("the check ended with {}", output.status);
     for printed in [output.stdout, output.stderr] {
         let printed = String::from_utf8_lossy(&printed);
-        let end = tail(&printed, MAX_FEEDBACK_BYTES);
+        let end = tail(&printed);
         if !end.is_empty() {
             feedback = format!("{feedback}\n{end}");
         }

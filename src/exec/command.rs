@@ -1,17 +1,17 @@
 //! Running a program on a job, and collecting what it leaves.
 
+use std::collections::HashSet;
 use std::fs;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::error::{At, Error};
+use super::excerpt::tail;
 use super::files::{Gathered, holds, overlay, text_file, walk, write_files};
-use super::sandbox::{Cancel, Process, Workspace, tail};
+use super::sandbox::{Cancel, Process, Workspace};
 use super::secrets::Secrets;
-use super::{Job, Progress, Sandbox};
+use super::{Job, Progress, Sandbox, repository};
 use crate::domain::bundle::{Bundle, TEXT_FILE};
-
-const MAX_ERROR_BYTES: usize = 2000;
 
 /// Runs `process` in a fresh directory with `stdin` as its input.
 pub(super) fn run(
@@ -22,18 +22,16 @@ pub(super) fn run(
     job: &Job,
     cancel: &Cancel,
 ) -> Result<Bundle, Error> {
-    if job.repository.is_some() {
-        return Err(Error::Repository("this version cannot clone".to_owned()));
-    }
+    let started = Instant::now();
     let workspace = Workspace::create()?;
     let work = workspace.work();
-    let nothing = Bundle::default();
-    let previous = job.previous.as_ref().unwrap_or(&nothing);
-    write_files(overlay(&job.inputs, previous), &work)?;
-    if !previous.text().is_empty() {
-        write_files([&text_file(previous.text())], &work)?;
-        backdate(&work.join(TEXT_FILE))?;
+    let confinement = (process.confined, process.limits);
+    let cloned = repository::clone(sandbox, confinement, job, &workspace, cancel)?;
+    if job.repository.is_some() {
+        process.time = process.time.saturating_sub(started.elapsed());
     }
+    let mut cloned = HashSet::from_iter(cloned);
+    lay_out(job, &work, &mut cloned)?;
     process.stdin = Some(workspace.give("stdin", stdin)?);
 
     let readable = |printed: &[u8]| secrets.redact(&String::from_utf8_lossy(printed));
@@ -49,7 +47,7 @@ pub(super) fn run(
         let printed = readable(&[output.stdout, output.stderr].concat());
         return Err(Error::Failed {
             status: output.status,
-            output: tail(&printed, MAX_ERROR_BYTES).to_owned(),
+            output: tail(&printed).to_owned(),
         });
     }
 
@@ -58,7 +56,8 @@ pub(super) fn run(
     walk(&work, |name, metadata| {
         let source = work.join(name);
         let outdated_text = name == TEXT_FILE && !stdout.trim().is_empty();
-        if outdated_text && metadata.modified().ok() == Some(long_ago())
+        let untouched = metadata.modified().ok() == Some(long_ago());
+        if untouched && (outdated_text || cloned.contains(name))
             || is_input(&job.inputs, name, &source)?
         {
             return Ok(());
@@ -66,6 +65,28 @@ pub(super) fn run(
         gathered.add(&source, name, metadata)
     })?;
     secrets.release(gathered.into_bundle(|| stdout)?)
+}
+
+/// Puts the inputs over the cloned files, and the previous result over those. The cloned files
+/// that remain and the previous text are backdated, to tell later whether they were written to.
+fn lay_out(job: &Job, work: &Path, cloned: &mut HashSet<PathBuf>) -> Result<(), Error> {
+    let nothing = Bundle::default();
+    let previous = job.previous.as_ref().unwrap_or(&nothing);
+    let files = Vec::from_iter(overlay(&job.inputs, previous));
+    for file in &files {
+        if cloned.remove(Path::new(&file.path)) {
+            let replaced = work.join(&file.path);
+            fs::remove_file(&replaced).at(&replaced)?;
+        }
+    }
+    write_files(files, work)?;
+    if !previous.text().is_empty() {
+        write_files([&text_file(previous.text())], work)?;
+        backdate(&work.join(TEXT_FILE))?;
+    }
+    cloned
+        .iter()
+        .try_for_each(|path| backdate(&work.join(path)))
 }
 
 /// Whether the file is an attachment that the executor left as it was.

@@ -21,6 +21,17 @@ pub enum Error {
     /// A variable that the config names has no value.
     #[error("the environment variable {0} is not set; set it, or take it out of the config")]
     MissingVariable(String),
+    /// A preset that has no way to sign in.
+    #[error(
+        "{program} has no credentials, as its own login is hidden from the sandbox; set one of \
+         {variables}, or name another variable in \"env\""
+    )]
+    MissingCredentials {
+        /// The preset's program.
+        program: &'static str,
+        /// The variables that it would be given.
+        variables: String,
+    },
     /// The executor is a person or a host agent.
     #[error("this executor is manual; do the work and hand it in with `task deliver`")]
     Manual,
@@ -51,7 +62,7 @@ pub enum Error {
     #[error("cannot clone the task's repository: {0}")]
     Repository(String),
     /// A model's endpoint failed or gave no usable answer.
-    #[error("the model gave no usable answer: {0}")]
+    #[error("the model could not be used: {0}")]
     Model(String),
     /// A JSON Schema that cannot be used as a check.
     #[error("the JSON Schema cannot be used: {0}")]
@@ -97,9 +108,10 @@ impl Error {
             Error::Limit(_) => "the work went past a resource limit",
             Error::Failed { .. } | Error::Model(_) | Error::Io { .. } => "the executor failed",
             Error::NoSandbox(_) => "no sandbox is available",
-            Error::MissingProgram(_) | Error::MissingVariable(_) | Error::Manual => {
-                "the executor could not be started"
-            }
+            Error::MissingProgram(_)
+            | Error::MissingVariable(_)
+            | Error::MissingCredentials { .. }
+            | Error::Manual => "the executor could not be started",
             Error::Cancelled => "the work was cancelled",
             Error::Empty => "the executor produced nothing",
             Error::Leak(_) => "the result was held back",

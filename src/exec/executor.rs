@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::error::{At, Error};
-use super::sandbox::{Process, cancellable};
-use super::secrets::Secrets;
-use super::{Job, Limits, Sandbox, command};
+use super::preset::Preset;
+use super::sandbox::{Process, cancellable, find_program};
+use super::secrets::{Secrets, variable};
+use super::{Job, Limits, Model, Sandbox, chat, command, prompt};
 use crate::domain::bundle::Bundle;
 
 /// A way to do work: one value of the config's `worker.executors`.
@@ -26,9 +27,21 @@ struct Settings {
     #[serde(skip_serializing_if = "is_default")]
     command: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
+    preset: Option<Preset>,
+    #[serde(skip_serializing_if = "is_default")]
+    args: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    url: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    api_key_env: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    max_prompt_bytes: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
     manual: bool,
     #[serde(skip_serializing_if = "is_default")]
-    env: Vec<String>,
+    env: Option<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
     set: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -47,12 +60,36 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl TryFrom<Settings> for Executor {
-    type Error = &'static str;
+/// The key that makes each kind of executor, and the other keys that it takes.
+const KINDS: [(&str, &str); 4] = [
+    ("command", "env set network read write sandbox limits"),
+    (
+        "preset",
+        "args model env set network read write sandbox limits",
+    ),
+    ("url", "model apiKeyEnv maxPromptBytes sandbox limits"),
+    ("manual", ""),
+];
 
-    fn try_from(settings: Settings) -> Result<Executor, &'static str> {
-        if settings.command.is_empty() != settings.manual {
-            return Err(r#"an executor needs exactly one of "command" and "manual""#);
+impl TryFrom<Settings> for Executor {
+    type Error = String;
+
+    fn try_from(settings: Settings) -> Result<Executor, String> {
+        let given = serde_json::to_value(&settings).map_err(|error| error.to_string())?;
+        let (kind, others) = KINDS
+            .into_iter()
+            .find(|(kind, _)| given.get(kind).is_some())
+            .ok_or(r#"an executor needs a "command", a "preset", a "url" or "manual": true"#)?;
+        let mut keys = given.as_object().into_iter().flat_map(|given| given.keys());
+        if let Some(key) = keys.find(|key| *key != kind && !others.split(' ').any(|k| k == *key)) {
+            return Err(format!("{key:?} does not go with {kind:?} in an executor"));
+        }
+        if settings.url.is_some() && settings.model.is_none() {
+            return Err(r#"an executor with a "url" needs a "model""#.to_owned());
+        }
+        let mut names = settings.env.iter().flatten();
+        if names.any(|name| name.is_empty() || name.contains('=')) {
+            return Err(r#""env" takes names of variables; put fixed values in "set""#.to_owned());
         }
         Ok(Executor(settings))
     }
@@ -90,17 +127,64 @@ impl Executor {
         self
     }
 
+    /// Whether it runs a program in the sandbox, so that [`Sandbox::available`] must succeed.
+    pub fn needs_sandbox(&self) -> bool {
+        self.is_confined() && !self.is_manual() && self.0.url.is_none()
+    }
+
     /// Checks that the program, the paths and the variables that it names all exist.
     pub fn ready(&self) -> Result<(), Error> {
-        if self.is_manual() {
-            return Ok(());
+        match self.model() {
+            Some(model) => model.ready(),
+            None if self.is_manual() => Ok(()),
+            None => self.process(Duration::ZERO).map(drop),
         }
-        self.process(Duration::ZERO).map(drop)
+    }
+
+    fn is_confined(&self) -> bool {
+        self.0.sandbox.unwrap_or(true)
+    }
+
+    fn model(&self) -> Option<Model> {
+        Some(Model {
+            url: self.0.url.clone()?,
+            model: self.0.model.clone()?,
+            api_key_env: self.0.api_key_env.clone(),
+            max_prompt_bytes: self.0.max_prompt_bytes,
+        })
+    }
+
+    fn command_line(&self) -> Vec<&str> {
+        let Some(preset) = self.0.preset else {
+            return self.0.command.iter().map(String::as_str).collect();
+        };
+        let mut words = vec![preset.program()];
+        words.extend(preset.args(self.is_confined()));
+        words.extend(self.0.model.iter().flat_map(|model| ["--model", model]));
+        words.extend(self.0.args.iter().map(String::as_str));
+        words
+    }
+
+    /// The variables that `env` names, or else those of the preset's credentials that are set.
+    fn secrets(&self) -> Result<Secrets, Error> {
+        let (None, Some(preset)) = (&self.0.env, self.0.preset) else {
+            return Secrets::read(self.0.env.iter().flatten());
+        };
+        let names = preset.credentials().iter().map(|name| name.to_string());
+        let set = Vec::from_iter(names.filter(|name| variable(name).is_some()));
+        if set.is_empty() && self.is_confined() {
+            return Err(Error::MissingCredentials {
+                program: preset.program(),
+                variables: preset.credentials().join(", "),
+            });
+        }
+        Secrets::read(&set)
     }
 
     fn process(&self, time: Duration) -> Result<(Process, Secrets), Error> {
         let settings = &self.0;
-        let (program, args) = settings.command.split_first().ok_or(Error::Manual)?;
+        let command_line = self.command_line();
+        let (program, args) = command_line.split_first().ok_or(Error::Manual)?;
         let mut process = Process::new(program, args, time)?;
         process.allow_own_files()?;
         for path in settings.read.iter().chain(&settings.write) {
@@ -108,10 +192,10 @@ impl Executor {
         }
         process.read.extend_from_slice(&settings.read);
         process.write.extend_from_slice(&settings.write);
-        process.network = settings.network.unwrap_or(false);
-        process.confined = settings.sandbox.unwrap_or(true);
+        process.network = settings.network.unwrap_or(settings.preset.is_some());
+        process.confined = self.is_confined();
         process.limits = settings.limits;
-        let secrets = Secrets::read(&settings.env)?;
+        let secrets = self.secrets()?;
         let passed = secrets
             .variables()
             .iter()
@@ -123,12 +207,36 @@ impl Executor {
     }
 }
 
+/// The coding agents that are on `PATH`, by name. [`Executor::ready`] says if one can sign in.
+pub fn detect_presets() -> Vec<(&'static str, Executor)> {
+    let installed = |preset: &Preset| find_program(preset.program()).is_ok();
+    let named = |preset: Preset| {
+        let settings = Settings {
+            preset: Some(preset),
+            ..Settings::default()
+        };
+        (preset.program(), Executor(settings))
+    };
+    Preset::ALL
+        .into_iter()
+        .filter(installed)
+        .map(named)
+        .collect()
+}
+
 /// Does a job. The result is never empty.
 pub async fn execute(sandbox: &Sandbox, executor: &Executor, job: Job) -> Result<Bundle, Error> {
+    if let Some(model) = executor.model() {
+        let confinement = (executor.is_confined(), executor.0.limits);
+        return chat::run(sandbox, &model, confinement, job).await;
+    }
     let (sandbox, executor) = (sandbox.clone(), executor.clone());
     cancellable(move |cancel| {
         let (process, secrets) = executor.process(job.timeout)?;
-        let stdin = format!("{}\n", job.task);
+        let stdin = match executor.0.preset {
+            Some(_) => prompt::for_agent(&job),
+            None => format!("{}\n", job.task),
+        };
         command::run(&sandbox, process, &stdin, &secrets, &job, cancel)
     })
     .await

@@ -5,12 +5,17 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::RwLock;
 
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
 use rustix::io::Errno;
 
 use super::error::{At, Error};
 use crate::domain::bundle::{Bundle, BundleError, File, MAX_BYTES, MAX_FILES, TEXT_FILE};
+
+/// Shared while a process starts, and held alone while a program is written. A fork made in the
+/// middle of the write would keep the file open, and running it would fail with "text file busy".
+pub(super) static STARTING: RwLock<()> = RwLock::new(());
 
 /// Bundles files and folders, each under its own name.
 ///
@@ -181,6 +186,7 @@ fn write_file(root: &OwnedFd, file: &File) -> io::Result<()> {
     }
     let create = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
     let mode = if file.executable { 0o777 } else { 0o666 };
+    let _no_forks = file.executable.then(|| STARTING.write());
     match open(&dir, name, create, mode) {
         Ok(created) => fs::File::from(created).write_all(&file.bytes),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

@@ -2,18 +2,30 @@
 //!
 //! Every future here is `Send`, and dropping one kills the processes that it started.
 
+mod chat;
 mod check;
 mod command;
 mod error;
+mod excerpt;
 mod executor;
 mod files;
 mod job;
+mod judge;
+mod model;
+mod preset;
+mod prompt;
+mod repository;
 mod sandbox;
+mod schema;
 mod secrets;
 
 pub use check::{Checks, Verdict, check};
 pub use error::{Error, Limit};
-pub use executor::{Executor, execute};
+pub use executor::{Executor, detect_presets, execute};
 pub use files::{read_paths, write_bundle};
 pub use job::{Job, Progress, category_of};
+pub use judge::judge;
+pub use model::Model;
+pub use repository::check_repository;
 pub use sandbox::{Limits, Sandbox};
+pub use schema::validate_schema;

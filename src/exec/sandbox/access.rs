@@ -12,14 +12,15 @@ use crate::exec::files::read_up_to;
 
 const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
 
-/// The parts of an installation. Its other folders, such as `etc` and `src`, may hold secrets.
-const INSTALLED: &str = "bin sbin lib lib32 lib64 libexec include share pyvenv.cfg";
+/// The parts of an installation, conda's included. The rest of it may hold secrets.
+const INSTALLED: &str = "bin sbin lib lib32 lib64 libexec include share pyvenv.cfg \
+    etc/gitconfig ssl/cacert.pem ssl/cert.pem ssl/openssl.cnf";
 
 /// The parts of `/etc` that programs read as they start. Services keep credentials in the rest.
-const SETTINGS: &str = "alternatives ca-certificates crypto-policies debian_version fonts \
-    gai.conf gitattributes gitconfig group host.conf hosts ld.so.cache ld.so.conf ld.so.conf.d \
+const SETTINGS: &str = "alternatives bash.bashrc bashrc ca-certificates crypto-policies \
+    debian_version fonts gai.conf gitattributes group host.conf hosts ld.so.cache ld.so.conf.d \
     ld.so.preload locale.alias localtime magic mime.types nsswitch.conf os-release passwd perl \
-    pki/ca-trust pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf profile profile.d protocols \
+    pki/ca-trust pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf profile protocols \
     resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo timezone";
 
 /// Folders of `/etc` with a version in their name.

@@ -3,6 +3,7 @@
 //! A run is plain blocking code on a thread of its own; [`cancellable`] ties it to a future.
 
 mod access;
+mod forked;
 mod run;
 mod usage;
 mod workspace;
@@ -16,14 +17,19 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
-pub(super) use access::Shebang;
+pub(super) use access::{Shebang, find_program};
+pub(super) use forked::compute_in_fork;
 pub(super) use run::Process;
 pub(super) use workspace::Workspace;
 
 use super::error::{At, Error};
 use platform::Isolation;
+
+/// What a confined process is told that its user is called.
+const USER: &str = "sandbox";
 
 const PROBE_TIME: Duration = Duration::from_secs(30);
 
@@ -140,8 +146,9 @@ pub(super) async fn cancellable<T: Send + 'static>(
     }
 }
 
-/// The end of what a process printed, as text.
-pub(super) fn tail(printed: &str, max_bytes: usize) -> &str {
-    let printed = printed.trim();
-    &printed[printed.ceil_char_boundary(printed.len().saturating_sub(max_bytes))..]
+/// Sets one of the kernel's limits for good, unless it is lower already.
+fn lower_rlimit(resource: Resource, limit: u64) -> std::io::Result<()> {
+    let limit = Some(limit.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+    let (current, maximum) = (limit, limit);
+    Ok(setrlimit(resource, Rlimit { current, maximum })?)
 }

@@ -16,12 +16,13 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::access::{self, Shebang, find_program};
 use super::platform::{self, Isolation};
 use super::usage::Meter;
-use super::{Cancel, Limits, Workspace};
+use super::{Cancel, Limits, USER, Workspace};
 use crate::domain::bundle::MAX_BYTES;
 use crate::exec::error::{At, Error, Limit};
+use crate::exec::files::STARTING;
 
 /// How often memory, processes and disk are measured.
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+pub const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 /// A program to run, and what it may use.
 pub struct Process {
@@ -85,6 +86,9 @@ impl Process {
         command.env("HOME", home.unwrap_or_else(|| workspace.home()));
         command.env("TMPDIR", workspace.tmp());
         command.env("LANG", "C.UTF-8");
+        if self.confined {
+            command.env("USER", USER).env("LOGNAME", USER);
+        }
         command.envs(self.variables.iter().cloned());
         let stdin = self.stdin.as_deref().unwrap_or(Path::new("/dev/null"));
         command.stdin(File::open(stdin)?);
@@ -115,7 +119,7 @@ pub fn run(
         let sources = [&stdout.pipe, &stderr.pipe].into_iter().flatten();
         let sources = sources.map(AsRawFd::as_raw_fd);
         let sources = sources.chain(tree.lifeline.as_ref().map(AsRawFd::as_raw_fd));
-        if wait_for_news(cancel, sources, pause).at(program)? {
+        if wait_for_news(Some(cancel), sources, pause).at(program)? {
             return Err(Error::Cancelled);
         }
         // Asked before reading, so that whatever was printed before the end is read.
@@ -144,12 +148,14 @@ pub fn run(
 }
 
 /// Sleeps until something can be read or `pause` is over. Returns whether the run is cancelled.
-fn wait_for_news(
-    cancel: &Cancel,
+pub fn wait_for_news(
+    cancel: Option<&Cancel>,
     sources: impl Iterator<Item = RawFd>,
     pause: Duration,
 ) -> io::Result<bool> {
-    let all = [cancel.0.as_raw_fd()].into_iter().chain(sources);
+    // A negative descriptor is never ready.
+    let cancel = cancel.map_or(-1, |cancel| cancel.0.as_raw_fd());
+    let all = [cancel].into_iter().chain(sources);
     let mut polled = Vec::from_iter(all.map(|fd| libc::pollfd {
         fd,
         events: libc::POLLIN,
@@ -189,6 +195,7 @@ impl Tree {
         if !supervised {
             command.process_group(0);
         }
+        let _starting = STARTING.read();
         Ok(Tree {
             child: command.spawn()?,
             lifeline: supervised.then_some(ours),

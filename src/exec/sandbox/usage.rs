@@ -130,7 +130,8 @@ fn size(file: &Metadata) -> u64 {
     (file.blocks() * 512).max(BLOCK_BYTES)
 }
 
-fn number(status: &str, label: &str) -> u64 {
+/// The number after a label in `/proc/PID/status`.
+pub fn number(status: &str, label: &str) -> u64 {
     let value = status.lines().find_map(|line| line.strip_prefix(label));
     let number = value.and_then(|value| value.split_whitespace().next()?.parse().ok());
     number.unwrap_or(0)

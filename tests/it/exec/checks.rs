@@ -1,5 +1,3 @@
-#![cfg(target_os = "linux")]
-
 use agent_swarm::domain::bundle::Bundle;
 use agent_swarm::exec::Verdict;
 

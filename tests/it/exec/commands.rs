@@ -1,5 +1,3 @@
-#![cfg(target_os = "linux")]
-
 use std::time::Duration;
 
 use agent_swarm::exec::{Error, Job, Limit};
@@ -77,5 +75,28 @@ async fn a_hang_and_endless_output_are_stopped() {
     for script in ["cat /dev/zero", "cat /dev/zero >&2"] {
         let error = execute(shell(script), job()).await.unwrap_err();
         assert!(matches!(error, Error::Limit(Limit::Output)), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn progress_lines_on_stderr_are_reported() {
+    let (progress, mut reports) = tokio::sync::mpsc::channel(8);
+    let progress = Some(progress);
+    let script = r"printf 'noise\nPROGRESS: 40%% testing\nPROGRESS: 200%% \033up\n' >&2; echo 5";
+    execute(shell(script), Job { progress, ..job() })
+        .await
+        .unwrap();
+    for expected in [(Some(40), "testing"), (None, "200% up")] {
+        let report = reports.recv().await.unwrap();
+        assert_eq!((report.percent, report.message.as_str()), expected);
+    }
+    assert_eq!(reports.recv().await, None);
+}
+
+#[tokio::test]
+async fn a_result_past_the_limits_is_refused() {
+    for script in ["truncate -s 1G large", "seq 1001 | xargs touch"] {
+        let error = execute(shell(script), job()).await.unwrap_err();
+        assert!(matches!(error, Error::Bundle(_)), "{error}");
     }
 }

@@ -1,8 +1,17 @@
 //! Executors, acceptance checks and the sandbox, through the library.
 
+#![cfg(target_os = "linux")]
+
 mod bundle;
 mod checks;
+mod child;
 mod commands;
+mod config;
+pub mod fake_model;
+mod models;
+mod programs;
+mod sandbox;
+mod schema;
 
 use std::time::Duration;
 
@@ -37,6 +46,14 @@ fn job() -> Job {
 
 fn executor(config: Value) -> Executor {
     serde_json::from_value(config).expect("a valid executor")
+}
+
+/// A config with more keys.
+fn with(mut config: Value, more: Value) -> Value {
+    for (key, value) in more.as_object().expect("an object") {
+        config[key] = value.clone();
+    }
+    config
 }
 
 fn shell(script: &str) -> Value {

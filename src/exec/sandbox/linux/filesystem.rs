@@ -1,17 +1,16 @@
 //! Which files a process can open, as Landlock rules.
 
-use std::collections::BTreeSet;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
 };
 use rustix::fs::{Mode, OFlags};
+use rustix::path::Arg;
 
-use super::{Process, Workspace};
+use super::grants::{Grants, Right};
 
 /// The rights that we ask for. An older kernel enforces those that it knows.
 const RIGHTS: ABI = ABI::V5;
@@ -36,84 +35,39 @@ pub fn covers_signals() -> bool {
     required().scope(Scope::Signal).is_ok()
 }
 
-pub fn ruleset(
-    process: &Process,
-    workspace: &Workspace,
-    hidden: &[PathBuf],
-) -> io::Result<RulesetCreated> {
-    let (read, write) = (AccessFs::from_read(RIGHTS), AccessFs::from_all(RIGHTS));
+pub fn ruleset(grants: &Grants) -> io::Result<RulesetCreated> {
     let mut ruleset = Ruleset::default()
-        .handle_access(write)
+        .handle_access(AccessFs::from_all(RIGHTS))
         .and_then(|ruleset| ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket))
         .and_then(Ruleset::create)
         .map_err(io::Error::other)?;
-    let hidden = Vec::from_iter(hidden.iter().flat_map(|path| real_path(path)));
-    for (paths, rights) in [(&process.read, read), (&process.write, write)] {
-        let real: BTreeSet<PathBuf> = paths.iter().flat_map(|path| path.canonicalize()).collect();
-        for path in real {
-            allow_around(&mut ruleset, &path, rights, &hidden)?;
-        }
-    }
-    allow(&mut ruleset, &workspace.given(), read)?;
-    let devices = WRITABLE_DEVICES.map(PathBuf::from);
-    for path in workspace.writable().iter().chain(&devices) {
-        allow(&mut ruleset, path, write)?;
+    let devices = WRITABLE_DEVICES.map(|device| (Path::new(device), Right::Write));
+    for (path, right) in grants.iter().chain(devices) {
+        allow(&mut ruleset, path, right)?;
     }
     Ok(ruleset)
 }
 
-/// Resolves the links in a path whose last parts may not exist yet.
-fn real_path(path: &Path) -> Option<PathBuf> {
-    let path = std::path::absolute(path).ok()?;
-    path.ancestors().find_map(|existing| {
-        let rest = path.strip_prefix(existing).ok()?;
-        Some(existing.canonicalize().ok()?.join(rest))
-    })
-}
-
-/// Landlock can only allow, so a folder with something hidden in it is allowed entry by entry.
-fn allow_around(
-    ruleset: &mut RulesetCreated,
-    path: &Path,
-    rights: BitFlags<AccessFs>,
-    hidden: &[PathBuf],
-) -> io::Result<()> {
-    if hidden.iter().any(|hidden| path.starts_with(hidden)) {
-        return Ok(());
-    }
-    if !hidden.iter().any(|hidden| hidden.starts_with(path)) {
-        return allow(ruleset, path, rights);
-    }
-    // Interpreters list a folder to find the modules in it. This shows names, never contents.
-    allow(ruleset, path, AccessFs::ReadDir.into())?;
-    for entry in path.read_dir().into_iter().flatten().flatten() {
-        if !entry.file_type()?.is_symlink() {
-            allow_around(ruleset, &entry.path(), rights, hidden)?;
-        }
-    }
-    Ok(())
-}
-
-fn allow(ruleset: &mut RulesetCreated, path: &Path, rights: BitFlags<AccessFs>) -> io::Result<()> {
-    // What we cannot reach, the process need not either.
-    if let Ok(file) = open(path) {
-        let added = ruleset.add_rule(PathBeneath::new(file, rights));
-        added.map_err(io::Error::other)?;
-    }
-    Ok(())
-}
-
-fn open(path: impl rustix::path::Arg) -> rustix::io::Result<OwnedFd> {
+fn allow(ruleset: &mut RulesetCreated, path: impl Arg, right: Right) -> io::Result<()> {
+    let rights = match right {
+        Right::List => AccessFs::ReadDir.into(),
+        Right::Read => AccessFs::from_read(RIGHTS),
+        Right::Write => AccessFs::from_all(RIGHTS),
+    };
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    rustix::fs::open(path, flags, Mode::empty())
+    // What we cannot reach, the process need not either.
+    if let Ok(file) = rustix::fs::open(path, flags, Mode::empty()) {
+        let added = ruleset.add_rule(PathBeneath::new(file, rights));
+        added.map_err(|_| io::Error::last_os_error())?;
+    }
+    Ok(())
 }
 
-/// Allows the private `/proc` and `/dev/shm`, which exist only after the fork.
-pub fn allow_new_mounts(ruleset: RulesetCreated) -> io::Result<RulesetCreated> {
-    let proc = PathBeneath::new(open(c"/proc")?, AccessFs::from_read(RIGHTS));
-    let shm = PathBeneath::new(open(c"/dev/shm")?, AccessFs::from_all(RIGHTS));
-    let added = ruleset.add_rule(proc).and_then(|rules| rules.add_rule(shm));
-    added.map_err(|_| io::Error::last_os_error())
+/// Allows what a private mount namespace puts in place, which exists only after the fork.
+pub fn allow_new_mounts(ruleset: &mut RulesetCreated) -> io::Result<()> {
+    allow(ruleset, c"/proc", Right::Read)?;
+    allow(ruleset, c"/etc/passwd", Right::Read)?;
+    allow(ruleset, c"/dev/shm", Right::Write)
 }
 
 /// Also sets `no_new_privs`, so that no program that the process runs can gain a privilege.

@@ -6,6 +6,7 @@
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::lchown;
+use std::path::PathBuf;
 
 use rustix::process::{Gid, Uid};
 use rustix::thread::{
@@ -15,6 +16,7 @@ use rustix::thread::{
 };
 
 use super::Workspace;
+use crate::exec::sandbox::USER;
 
 /// Above the ranges given to people, services and containers.
 const UNUSED_IDS: Range<u32> = 0x7000_0000..0x7800_0000;
@@ -70,4 +72,16 @@ pub fn drop_privileges(user: Option<Uid>) -> io::Result<()> {
         configure_capability_in_ambient_set(kept, true)?;
     }
     Ok(())
+}
+
+/// Writes a stand-in for `/etc/passwd` that knows `user`, for programs that look themselves up.
+pub fn write_passwd(workspace: &Workspace, user: Uid) -> io::Result<PathBuf> {
+    let (path, home, id) = (
+        workspace.given().join("passwd"),
+        workspace.home(),
+        user.as_raw(),
+    );
+    let entry = format!("{USER}:x:{id}:{id}::{}:/bin/sh", home.display());
+    std::fs::write(&path, format!("root:x:0:0::/root:/bin/sh\n{entry}\n"))?;
+    Ok(path)
 }

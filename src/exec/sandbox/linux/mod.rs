@@ -7,6 +7,7 @@
 //! Code that runs after the fork only makes system calls, on data that was prepared before it.
 
 mod filesystem;
+mod grants;
 mod identity;
 mod namespaces;
 mod seccomp;
@@ -19,11 +20,13 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use landlock::RulesetCreated;
-use rustix::process::{Resource, Rlimit, Uid, getrlimit, setrlimit};
+use rustix::process::{Resource, Uid};
 
-use super::{Limits, Process, Workspace};
+use super::{Limits, Process, Workspace, lower_rlimit};
+use grants::Grants;
 use namespaces::Namespaces;
 use seccomp::Filter;
+pub use supervisor::close_all_but;
 
 /// How a process is set apart from its owner.
 #[derive(Clone, Copy, Debug)]
@@ -102,13 +105,15 @@ impl Plan {
         hidden: &[PathBuf],
     ) -> io::Result<Plan> {
         let user = isolation.own_user.then(|| identity::assign(workspace));
-        let namespaces = (isolation.namespaces)
-            .then(|| Namespaces::new(workspace, &process.write, !isolation.own_user));
+        let user = user.transpose()?;
+        let mut grants = Grants::new(process, workspace, hidden);
+        let namespaces =
+            (isolation.namespaces).then(|| Namespaces::new(process, workspace, &mut grants, user));
         Ok(Plan {
             namespaces: namespaces.transpose()?,
-            user: user.transpose()?,
+            user,
             rlimits: rlimits(process.limits, isolation)?,
-            ruleset: Some(filesystem::ruleset(process, workspace, hidden)?),
+            ruleset: Some(filesystem::ruleset(&grants)?),
             filter: Filter::new(process.network, isolation),
         })
     }
@@ -121,15 +126,13 @@ impl Plan {
         supervisor::fork(lifeline)?;
         if let Some(namespaces) = &self.namespaces {
             namespaces.mount()?;
-            ruleset = filesystem::allow_new_mounts(ruleset)?;
+            filesystem::allow_new_mounts(&mut ruleset)?;
             supervisor::fork_under_init()?;
         }
         volunteer_for_oom_killer();
         identity::drop_privileges(self.user)?;
         for (resource, limit) in self.rlimits {
-            let limit = Some(limit.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
-            let (current, maximum) = (limit, limit);
-            setrlimit(resource, Rlimit { current, maximum })?;
+            lower_rlimit(resource, limit)?;
         }
         supervisor::die_with_parent()?;
         filesystem::enforce(ruleset)?;

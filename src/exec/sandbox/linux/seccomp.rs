@@ -126,6 +126,10 @@ impl Filter {
         if !filesystem::covers_truncation() {
             filter.restrict_truncation();
         }
+        if !isolation.namespaces {
+            // Landlock does not cover these, and no mount is read-only.
+            filter.refuse(&CHANGE_ATTRIBUTES, EOPNOTSUPP);
+        }
         if isolation.is_absent() {
             filter.protect_owner();
             if !filesystem::covers_signals() {
@@ -160,7 +164,6 @@ impl Filter {
     fn protect_owner(&mut self) {
         // A filter cannot see which file is meant, and an error would stop git, tar and cp.
         self.refuse(CHANGE_MODE_OR_OWNER, PRETEND);
-        self.refuse(&CHANGE_ATTRIBUTES, EOPNOTSUPP);
         self.refuse(&[libc::SYS_setpriority, libc::SYS_ioprio_set], PRETEND);
         for call in [
             libc::SYS_prlimit64,

@@ -183,7 +183,7 @@ fn set_signal_mask(set: &libc::sigset_t) -> io::Result<()> {
 }
 
 /// Lets go of our locks and sockets, and of the pipe on which `spawn` waits for the exec.
-fn close_all_but<const N: usize>(kept: [RawFd; N]) {
+pub fn close_all_but<const N: usize>(kept: [RawFd; N]) {
     let mut kept = kept.map(RawFd::unsigned_abs);
     kept.sort_unstable();
     let mut first = 0;
