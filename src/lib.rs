@@ -5,3 +5,4 @@ pub mod devnet;
 pub mod domain;
 pub mod exec;
 pub mod net;
+pub mod xmtp;

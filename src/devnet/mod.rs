@@ -5,6 +5,7 @@ mod error;
 mod faucet;
 mod info;
 mod server;
+pub mod xmtp;
 
 use std::path::PathBuf;
 
@@ -51,9 +52,7 @@ impl Devnet {
         };
         let faucet = Faucet::connect(&rpc)?;
         let listener = listen(settings.xmtp_port, last_xmtp.as_deref(), "--xmtp-port")?;
-        let xmtp = server.serve(listener, &dir.join("xmtp.db"), |_| {
-            Ok::<_, Error>(axum::Router::new())
-        })?;
+        let xmtp = server.serve(listener, &dir.join("xmtp.db"), xmtp::router)?;
 
         let info = Info {
             rpc,

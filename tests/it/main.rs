@@ -4,3 +4,6 @@
 mod anvil;
 mod devnet;
 mod exec;
+#[cfg(feature = "outside-tools")]
+mod sdk;
+mod xmtp;
