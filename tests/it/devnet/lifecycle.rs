@@ -113,3 +113,22 @@ async fn a_damaged_database_is_named() {
 async fn concurrent_funding_adds_up() {
     Net::start().await.assert_concurrent_funding_adds_up().await;
 }
+
+#[tokio::test]
+async fn the_xmtp_port_speaks_grpc_and_stopping_ends_its_streams() {
+    let net = Net::start().await;
+    let client = agent_swarm::net::client(rustls::RootCertStore::empty());
+    let client = client.no_proxy().http2_prior_knowledge().build().unwrap();
+    let url = format!(
+        "{}/xmtp.mls.api.v1.MlsApi/SubscribeGroupMessages",
+        net.info.xmtp
+    );
+    // One gRPC frame, with one filter: the group whose id is the byte 7.
+    let frame = vec![0, 0, 0, 0, 5, 0x0a, 3, 0x0a, 1, 7];
+    let stream = client.post(url).body(frame).send().await.unwrap();
+    assert_eq!(stream.headers()["content-type"], "application/grpc");
+    assert_eq!(stream.headers().get("grpc-status"), None, "it is open");
+
+    net.devnet.stop().await;
+    assert!(stream.bytes().await.is_err());
+}
