@@ -104,6 +104,12 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Network { .. } | Self::Contended => true,
+            // The hosted node also calls a message invalid when its validation service is down.
+            Self::Node {
+                method: "SendGroupMessages",
+                code: code::INVALID_ARGUMENT,
+                ..
+            } => true,
             Self::Node { code, .. } => code::is_transient(*code),
             _ => false,
         }

@@ -158,12 +158,9 @@ const operations = {
 
   async linkPasskey() {
     const { identifier, sign } = passkey();
-    const { signatureText, signatureRequest } = await client.unsafe_addAccountSignatureRequest(
-      identifier,
-      true,
-    );
-    await signatureRequest.addPasskeySignature(sign(signatureText));
-    await client.unsafe_applySignatureRequest(signatureRequest);
+    const request = await client.unsafe_addAccountSignatureRequest(identifier, true);
+    await request.addPasskeySignature(sign(await request.signatureText()));
+    await client.unsafe_applySignatureRequest(request);
   },
 };
 

@@ -27,7 +27,7 @@ impl Client {
             }
             logs.insert(inbox_id, log);
         }
-        for fetched in self.node.logs(&lacking).await? {
+        for fetched in self.node.logs(lacking).await? {
             if let Some(log) = logs.get_mut(&fetched.inbox_id) {
                 self.extend(log, fetched).await?;
             }
@@ -68,7 +68,7 @@ impl Client {
         // Asking for our last entry again shows whether this is the network that has it.
         let repeat = (me.inbox_id.clone(), own.head().saturating_sub(1));
         heads.extend([repeat.clone()]);
-        let mut fetched = self.node.logs(&Vec::from_iter(heads)).await?;
+        let mut fetched = self.node.logs(Vec::from_iter(heads)).await?;
 
         let knows_us = |fetched: &[proto::Log]| {
             let mut ours = fetched.iter().filter(|log| log.inbox_id == me.inbox_id);
@@ -76,7 +76,7 @@ impl Client {
         };
         if !knows_us(&fetched) {
             tokio::time::sleep(REPLICA_LAG).await;
-            if !knows_us(&self.node.logs(&[repeat]).await?) {
+            if !knows_us(&self.node.logs(vec![repeat]).await?) {
                 return Err(Error::OtherNetwork(self.node.url().to_owned()));
             }
         }

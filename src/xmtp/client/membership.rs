@@ -9,10 +9,11 @@ use alloy::primitives::Address;
 use super::Client;
 use super::group::{Group, Turn};
 use super::plan::Change;
-use super::send::is_rejection;
+
 use crate::xmtp::mls::context::{self, MAX_NAME_BYTES, kind};
 use crate::xmtp::mls::memory::{Provider, pack, unpack};
 use crate::xmtp::mls::welcome::Invitations;
+use crate::xmtp::node::grpc::code;
 use crate::xmtp::store::{Progress, Write};
 use crate::xmtp::{Error, GroupId, HOUR, Health, Result, now, proto};
 
@@ -66,7 +67,8 @@ impl Client {
     /// work, it rests for a while, and the group stays usable.
     pub(super) async fn keep_up(&self, turn: &Turn) -> Result<()> {
         let id = &turn.id;
-        if self.store.due_for_upkeep(Some(id), 1)?.is_empty() {
+        let is_due = || Ok::<_, Error>(!self.store.due_for_upkeep(Some(id), 1)?.is_empty());
+        if !is_due()? {
             return Ok(());
         }
         let change = Change {
@@ -76,10 +78,13 @@ impl Client {
         match self.commit(turn, &change).await {
             Err(error @ (Error::Protocol(_) | Error::NotAllowed)) => {
                 tracing::warn!(group = %id, %error, "cannot keep the group up to date");
-                self.store.rest_upkeep(id, now() + HOUR)
             }
-            outcome => outcome,
+            outcome => outcome?,
         }
+        if is_due()? {
+            self.store.rest_upkeep(id, now() + HOUR)?;
+        }
+        Ok(())
     }
 
     pub(super) async fn commit(&self, turn: &Turn, change: &Change) -> Result<()> {
@@ -204,4 +209,9 @@ impl Client {
         group.writes = vec![begin, Write::Context(Box::new(group.context()?))];
         self.install(slot, group)
     }
+}
+
+/// Whether the node found fault with the bytes. Keeping them could block every later change.
+fn is_rejection(outcome: &Result<()>) -> bool {
+    matches!(outcome, Err(Error::Node { code, .. }) if *code == code::INVALID_ARGUMENT)
 }

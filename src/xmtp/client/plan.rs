@@ -56,9 +56,8 @@ impl Client {
         if change.remove.contains(&me.inbox_id) {
             return Err(Error::NotAllowed);
         }
-        let before = Context::parse(group.extensions())
-            .map_err(Error::protocol)?
-            .members;
+        let context = Context::parse(group.extensions()).map_err(Error::protocol)?;
+        let before = context.members;
         let involved = before.keys().chain(change.add.keys());
         let logs = involved.map(|id| (id.clone(), LATEST)).collect();
         let logs = self.logs(logs).await?;
@@ -94,7 +93,8 @@ impl Client {
         let leaves = |key: &Vec<u8>| turnover.removed.contains(key) || additions.contains_key(key);
         let removals = group.members().filter(|leaf| leaves(&leaf.signature_key));
         Ok(Some(Plan {
-            membership: (members != before).then(|| context::membership(members, failed)),
+            membership: (members != before || failed != context.failed)
+                .then(|| context::membership(members, failed)),
             removals: removals.map(|leaf| leaf.index).collect(),
             additions,
             logs,
@@ -133,7 +133,11 @@ fn members_after(
     }
     members.retain(|inbox_id, _| !change.remove.contains(inbox_id));
     for (inbox_id, sequence_id) in &mut members {
-        *sequence_id = logs.of(inbox_id).head().max(*sequence_id);
+        // The rules let a member record an id that is in no log. No commit can move on from one.
+        let log = logs.of(inbox_id);
+        if log.floor(*sequence_id) == *sequence_id {
+            *sequence_id = log.head();
+        }
     }
     if members.len() > MAX_MEMBERS.max(before.len()) {
         return Err(Error::TooLarge {
@@ -174,7 +178,11 @@ impl Plan {
 
         // Merging a commit of our own that the others refuse would cut us off.
         let staged = group.pending_commit().ok_or("the commit was not staged");
-        let verdict = staged.and_then(|staged| Commit::read(group, staged)?.check(&self.logs));
+        let verdict = staged.and_then(|staged| {
+            Commit::read(group, staged, group.own_leaf_index())?
+                .permitted()?
+                .check(&self.logs)
+        });
         verdict.map_err(|reason| match reason {
             FORBIDDEN => Error::NotAllowed,
             _ => Error::protocol(reason),

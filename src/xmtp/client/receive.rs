@@ -1,22 +1,22 @@
 //! Reading a group: in order, and passing over whatever the other members pass over.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use alloy::primitives::Address;
 use openmls::framing::errors::{MessageDecryptionError, SecretTreeError};
 use openmls::prelude::{
-    ContentType, KeyPackageVerifyError, LeafNodeIndex, OpenMlsProvider, ProcessMessageError,
-    ProcessedMessage, ProcessedMessageContent, ProtocolMessage, Sender, StagedCommit,
-    ValidationError,
+    ContentType, KeyPackageVerifyError, LeafNodeIndex, ProcessMessageError, ProcessedMessage,
+    ProcessedMessageContent, ProtocolMessage, Sender, StagedCommit, ValidationError,
 };
 use tokio::task::JoinSet;
 
 use super::Client;
 use super::group::{Group, Held};
 use crate::xmtp::identity::log::Log;
-use crate::xmtp::mls::commit::{self, Commit};
+use crate::xmtp::mls::commit::Commit;
 use crate::xmtp::mls::{self, PAST_EPOCHS};
+use crate::xmtp::node::Streamed;
 use crate::xmtp::proto::{PAGE, Posted};
 use crate::xmtp::store::Write;
 use crate::xmtp::{DAY, Error, GroupId, Health, Incoming, Result, content, now};
@@ -24,7 +24,8 @@ use crate::xmtp::{DAY, Error, GroupId, Health, Incoming, Result, content, now};
 const REKEY_INTERVAL: i64 = 30 * DAY;
 /// After this many streamed messages, a query confirms that none was skipped.
 const MAX_STREAMED: usize = 500;
-const MAX_PROPOSALS: usize = 64;
+/// How long one group's backlog may hold up a stream. The rest is left to `sync`.
+const STREAM_PATIENCE: Duration = Duration::from_secs(1);
 
 const LATER_EPOCH: &str = "the group has moved on without us";
 const OTHER_KEYS: &str = "its members use keys that we do not have";
@@ -72,6 +73,7 @@ impl Client {
             self.read_page(&mut group, page).await?;
             drop(group);
             if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                self.shared.chores.notify_one();
                 return Ok(());
             }
             let next = ahead.join_next().await.unwrap_or(Ok(Ok(Vec::new())));
@@ -82,22 +84,25 @@ impl Client {
     }
 
     /// Reads what a stream brought. Texts are handed over at once. Commits must be read in the
-    /// log's order, which only a query vouches for.
-    pub(super) async fn read_streamed(&self, id: &GroupId, posts: Vec<Posted>) -> Result<()> {
+    /// log's order, which only a query vouches for, and so must whatever follows a gap.
+    pub(super) async fn read_streamed(&self, id: &GroupId, posts: Vec<Streamed>) -> Result<()> {
         let mut group = self.hold(id).await?;
         let mut batch = self.batch(id)?;
-        for post in posts {
-            let (cursor, streamed) = (group.progress.cursor, &group.progress.record.streamed);
-            if post.id <= cursor || streamed.contains(&post.id) {
+        for Streamed { after, post } in posts {
+            let (progress, streamed) = (&group.progress, &group.progress.record.streamed);
+            if post.id <= progress.cursor || streamed.contains(&post.id) {
                 continue;
             }
+            let in_step = after <= progress.furthest() && streamed.len() < MAX_STREAMED;
             let text = private_message(&post).filter(|message| {
-                !message.is_handshake_message() && message.epoch() <= group.mls.epoch()
+                in_step && !message.is_handshake_message() && message.epoch() <= group.mls.epoch()
             });
-            let Some(text) = text.filter(|_| streamed.len() < MAX_STREAMED) else {
+            let Some(text) = text else {
                 self.save(&mut group)?;
                 drop(group);
-                return self.catch_up(id).await;
+                return self
+                    .catch_up_before(id, Some(Instant::now() + STREAM_PATIENCE))
+                    .await;
             };
             self.read_text(&mut group, &mut batch, &post, text).await?;
             group.progress.record.streamed.insert(post.id);
@@ -228,28 +233,15 @@ impl Client {
         if own.is_some_and(|own| own.won_at.is_none() && own.data == post.data) {
             return group.merge_own_commit(post.id);
         }
-        let storage = group.provider.storage();
-        for proposal in &group.progress.record.proposals {
-            (group.mls).store_pending_proposal(storage, proposal.clone())?;
-        }
-        let processed = group.decrypt(message)?;
-        (group.mls).clear_pending_proposals(group.provider.storage())?;
-        let Some(processed) = processed else {
+        let Some(processed) = group.decrypt(message)? else {
             return Ok(());
         };
-        let sender = processed.sender().clone();
-        match processed.into_content() {
-            ProcessedMessageContent::StagedCommitMessage(staged) => {
-                self.judge_commit(group, &sender, *staged).await?;
+        match (leaf_of(processed.sender()), processed.into_content()) {
+            (Some(sender), ProcessedMessageContent::StagedCommitMessage(staged)) => {
+                self.judge_commit(group, sender, *staged).await?;
             }
-            ProcessedMessageContent::ProposalMessage(proposal) => {
-                let proposals = &mut group.progress.record.proposals;
-                let verdict = commit::check_proposal(&group.mls, &proposal);
-                if verdict.is_ok() && proposals.len() < MAX_PROPOSALS {
-                    proposals.push(*proposal);
-                }
-            }
-            ProcessedMessageContent::OwnPrivateMessage => group.suspect(FORGOTTEN_COMMIT),
+            (_, ProcessedMessageContent::OwnPrivateMessage) => group.suspect(FORGOTTEN_COMMIT),
+            // The SDK refuses a commit that refers to a proposal sent on its own, so none is kept.
             _ => {}
         }
         Ok(())
@@ -258,10 +250,10 @@ impl Client {
     async fn judge_commit(
         &self,
         group: &mut Group,
-        sender: &Sender,
+        sender: LeafNodeIndex,
         staged: StagedCommit,
     ) -> Result<()> {
-        let mut verdict = Commit::read(&group.mls, &staged);
+        let mut verdict = Commit::read(&group.mls, &staged, sender).and_then(Commit::permitted);
         if let Ok(commit) = &verdict {
             let logs = self.logs(commit.needed_logs()).await?;
             verdict = commit.check(&logs).and(verdict);
@@ -333,11 +325,11 @@ impl Group {
         }
     }
 
-    /// One of our texts has come back. It goes again unless every member could read it.
+    /// One of our texts has come back. If a commit got in before it, it goes again: newcomers
+    /// cannot read it, and the SDK does not always.
     fn note_echo(&mut self, row: i64, epoch: u64) {
-        let late = epoch + PAST_EPOCHS <= self.epoch() || epoch < self.progress.record.grew_in;
         self.writes.push(match self.progress.health {
-            _ if late => Write::Late(row),
+            _ if epoch < self.epoch() => Write::Late(row),
             Health::Ok => Write::Delivered(row),
             _ => Write::Doubtful(row),
         });
@@ -346,7 +338,8 @@ impl Group {
     fn merge_own_commit(&mut self, id: u64) -> Result<()> {
         let staged = self.mls.pending_commit();
         let staged = staged.ok_or_else(|| Error::storage("our commit's keys are missing"))?;
-        let commit = Commit::read(&self.mls, staged).map_err(Error::protocol)?;
+        let commit =
+            Commit::read(&self.mls, staged, self.mls.own_leaf_index()).map_err(Error::protocol)?;
         let removed = removed_leaves(staged).collect();
         if self.epoch() == 0 {
             // Whatever the log held before our first commit is not this group's.
@@ -358,8 +351,8 @@ impl Group {
         (self.mls.merge_pending_commit(&self.provider)).map_err(Error::protocol)
     }
 
-    fn note_commit(&mut self, commit: Commit, staged: &StagedCommit, sender: &Sender) {
-        let changed = removed_leaves(staged).chain(leaf_of(sender)).collect();
+    fn note_commit(&mut self, commit: Commit, staged: &StagedCommit, sender: LeafNodeIndex) {
+        let changed = removed_leaves(staged).chain([sender]).collect();
         self.advance(commit, changed);
         if staged.self_removed() {
             self.progress.health = Health::Removed;
@@ -375,11 +368,9 @@ impl Group {
             .into_iter()
             .filter_map(|leaf| self.mls.member_at(leaf));
         (record.former_keys).extend(members.map(|m| (epoch, m.index.u32(), m.signature_key)));
-        record.proposals.clear();
+
         record.keys_spent = false;
-        if commit.adds_installations() {
-            record.grew_in = epoch + 1;
-        }
+
         self.writes.push(Write::Context(Box::new(commit.after)));
     }
 

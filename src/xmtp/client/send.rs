@@ -10,7 +10,7 @@ use super::group::{Group, Turn};
 use super::plan::Change;
 use crate::xmtp::content::{self, digest};
 use crate::xmtp::mls::Identity;
-use crate::xmtp::node::grpc::code;
+
 use crate::xmtp::store::Write;
 use crate::xmtp::{Error, GroupId, MAX_TEXT_BYTES, Outgoing, Result};
 
@@ -78,11 +78,7 @@ impl Client {
                 rows.push(row);
                 batch.push(data);
             }
-            let posted = self.node.post(batch, true).await;
-            if is_rejection(&posted) {
-                self.store.abandon(&rows)?;
-            }
-            posted?;
+            self.node.post(batch, true).await?;
             self.store.set_posted(&rows)?;
         }
         Ok(())
@@ -95,9 +91,4 @@ impl Group {
         let message = message.map_err(Error::protocol)?;
         message.tls_serialize_detached().map_err(Error::protocol)
     }
-}
-
-/// Whether the node will never take those bytes, so that keeping them would block all that follows.
-pub fn is_rejection(outcome: &Result<()>) -> bool {
-    matches!(outcome, Err(Error::Node { code, .. }) if *code == code::INVALID_ARGUMENT)
 }

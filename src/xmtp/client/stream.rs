@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::Client;
 use super::sync::excuse;
-use crate::xmtp::proto::{PAGE, Posted};
+use crate::xmtp::node::Streamed;
+use crate::xmtp::proto::PAGE;
 use crate::xmtp::{Error, GroupId, Result};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(20);
@@ -21,7 +22,7 @@ const MAX_SUBSCRIPTIONS: usize = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
-type Subscriptions = SelectAll<BoxStream<'static, Result<Posted>>>;
+type Subscriptions = SelectAll<BoxStream<'static, Result<Streamed>>>;
 
 impl Client {
     /// Keeps everything current, as if [`Self::sync`] ran all the time. It reconnects by itself,
@@ -96,14 +97,15 @@ impl Client {
 
     async fn read_posts(
         &self,
-        posts: Vec<Result<Posted>>,
+        posts: Vec<Result<Streamed>>,
         covered: &HashSet<GroupId>,
     ) -> Result<()> {
         let (mut by_group, mut outcome) = (BTreeMap::<_, Vec<_>>::new(), Ok(()));
-        for post in posts {
-            match post {
-                Ok(post) => {
-                    (by_group.entry(GroupId(post.group_id.clone())).or_default()).push(post)
+        for streamed in posts {
+            match streamed {
+                Ok(streamed) => {
+                    let id = GroupId(streamed.post.group_id.clone());
+                    by_group.entry(id).or_default().push(streamed);
                 }
                 Err(error) => outcome = Err(error),
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use openmls::prelude::tls_codec::{DeserializeBytes, Serialize};
+use openmls::prelude::tls_codec::{Deserialize as _, Serialize};
 use openmls::prelude::*;
 use prost::Message;
 
@@ -128,7 +128,7 @@ pub fn charter(extensions: &Extensions<GroupContext>) -> Verdict<proto::Charter>
     const MALFORMED: &str = "malformed immutable metadata";
     let data = &extensions.unknown(CHARTER).ok_or(MALFORMED)?.0;
     // This extension alone has a second length prefix inside its data.
-    let (data, _) = VLBytes::tls_deserialize_bytes(data).or(Err(MALFORMED))?;
+    let data = VLBytes::tls_deserialize(&mut data.as_slice()).or(Err(MALFORMED))?;
     let charter = proto::Charter::decode(data.as_slice()).or(Err(MALFORMED))?;
     let known = (kind::GROUP..=kind::ONESHOT).contains(&charter.conversation_type);
     let whole = charter.dm_members.is_none() || dm_parties(&charter).is_some();

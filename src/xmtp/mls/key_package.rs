@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use openmls::prelude::tls_codec::{DeserializeBytes, Serialize as _};
+use openmls::prelude::tls_codec::{Deserialize as _, Serialize as _};
 use openmls::prelude::*;
 use openmls_rust_crypto::RustCrypto;
 use prost::Message;
@@ -69,7 +69,7 @@ impl OwnPackage {
 
 /// Checks a package's signatures and lifetime, and says whose it is.
 pub fn verify(crypto: &RustCrypto, bytes: &[u8]) -> Verdict<(KeyPackage, Leaf)> {
-    let package = KeyPackageIn::tls_deserialize_exact_bytes(bytes).or(Err("malformed package"))?;
+    let package = KeyPackageIn::tls_deserialize_exact(bytes).or(Err("malformed package"))?;
     let package = package.validate(crypto, ProtocolVersion::Mls10);
     let package = package.or(Err("the package has expired or is badly signed"))?;
     let leaf = Leaf::of_node(package.leaf_node())?;

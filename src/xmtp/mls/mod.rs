@@ -11,7 +11,7 @@ mod wrapper;
 use std::collections::BTreeSet;
 
 use ed25519_dalek::{Signer as _, SigningKey};
-use openmls::prelude::tls_codec::DeserializeBytes;
+use openmls::prelude::tls_codec::Deserialize as _;
 use openmls::prelude::*;
 use openmls_traits::signatures::{Signer, SignerError};
 use prost::Message;
@@ -111,7 +111,8 @@ pub fn installations(group: &MlsGroup) -> BTreeSet<Vec<u8>> {
 }
 
 /// Parses a group message. Like the SDK, it overlooks trailing bytes.
-pub fn parse(data: &[u8]) -> Option<ProtocolMessage> {
-    let (message, _) = MlsMessageIn::tls_deserialize_bytes(data).ok()?;
+pub fn parse(mut data: &[u8]) -> Option<ProtocolMessage> {
+    // Not `tls_deserialize_bytes`: in a debug build that panics on truncated input.
+    let message = MlsMessageIn::tls_deserialize(&mut data).ok()?;
     message.try_into_protocol_message().ok()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use openmls::prelude::tls_codec::DeserializeBytes;
+use openmls::prelude::tls_codec::Deserialize as _;
 use openmls::prelude::*;
 use openmls_traits::storage::StorageProvider;
 use prost::Message;
@@ -63,7 +63,7 @@ impl Opened {
         let opened = wrapper::open(message.algorithm, key, [&message.data, &message.metadata]);
         let [welcome, metadata] = opened.ok_or_else(|| Error::protocol("cannot unwrap it"))?;
         let metadata = proto::WelcomeMetadata::decode(metadata.as_slice());
-        let welcome = MlsMessageIn::tls_deserialize_exact_bytes(&welcome);
+        let welcome = MlsMessageIn::tls_deserialize_exact(welcome);
         let MlsMessageBodyIn::Welcome(welcome) = welcome.map_err(Error::protocol)?.extract() else {
             return Err(Error::protocol("not a welcome"));
         };

@@ -4,7 +4,7 @@ use hpke_rs::hpke_types::{AeadAlgorithm, KdfAlgorithm, KemAlgorithm};
 use hpke_rs::rustcrypto::HpkeRustCrypto;
 use hpke_rs::{Hpke, HpkeError, Mode};
 use openmls::prelude::HpkeCiphertext;
-use openmls::prelude::tls_codec::{DeserializeBytes, Serialize};
+use openmls::prelude::tls_codec::{Deserialize as _, Serialize};
 
 use crate::xmtp::{Error, Result};
 
@@ -54,7 +54,7 @@ pub fn seal(algorithm: i32, key: &[u8], [welcome, metadata]: [&[u8]; 2]) -> Resu
 
 /// Undoes [`seal`]. Old clients send no metadata.
 pub fn open(algorithm: i32, key: &[u8], [data, metadata]: [&[u8]; 2]) -> Option<[Vec<u8>; 2]> {
-    let sealed = HpkeCiphertext::tls_deserialize_exact_bytes(data).ok()?;
+    let sealed = HpkeCiphertext::tls_deserialize_exact(data).ok()?;
     kems(algorithm).iter().find_map(|kem| {
         let kem_output = sealed.kem_output.as_slice();
         let receiver = hpke(*kem).setup_receiver(kem_output, &key.into(), INFO, None, None, None);

@@ -28,6 +28,13 @@ const BACKOFF: [Duration; 3] = [
     Duration::from_secs(4),
 ];
 
+/// A message from a stream.
+pub struct Streamed {
+    /// The id of what the stream brought for the same group just before.
+    pub after: u64,
+    pub post: proto::Posted,
+}
+
 pub struct Node {
     channel: Channel,
     pacer: Option<Pacer>,
@@ -68,7 +75,10 @@ impl Node {
     }
 
     /// The entries of each inbox's log that come after the given sequence id.
-    pub async fn logs(&self, after: &[(String, u64)]) -> Result<Vec<proto::Log>> {
+    pub async fn logs(&self, mut after: Vec<(String, u64)>) -> Result<Vec<proto::Log>> {
+        // Peers choose these. The hosted node fails the whole call over one that is not hex,
+        // in a way that looks like a passing fault.
+        after.retain(|(id, _)| id.len() == 64 && id.bytes().all(|b| b.is_ascii_hexdigit()));
         let request = |batch: &[(String, u64)]| {
             let queries = batch.iter().cloned();
             let queries = queries.map(|(inbox_id, after)| proto::LogQuery { inbox_id, after });
@@ -76,7 +86,7 @@ impl Node {
             proto::LogQueries { queries }
         };
         let method = (IDENTITY_API, "GetIdentityUpdates");
-        let found: Vec<proto::Logs> = self.lookup(method, after, request).await?;
+        let found: Vec<proto::Logs> = self.lookup(method, &after, request).await?;
         Ok(found.into_iter().flat_map(|found| found.logs).collect())
     }
 
@@ -191,12 +201,16 @@ impl Node {
     pub fn watch_groups(
         &self,
         cursors: Vec<(GroupId, u64)>,
-    ) -> BoxStream<'static, Result<proto::Posted>> {
-        let request = subscription(cursors.into_iter().map(|(id, cursor)| (id.0, cursor)));
+    ) -> BoxStream<'static, Result<Streamed>> {
+        let mut cursors: HashMap<_, _> = cursors.into_iter().map(|(id, at)| (id.0, at)).collect();
+        let request = subscription(cursors.clone());
         let method = (MLS_API, "SubscribeGroupMessages");
-        let decode = |frame: Result<bytes::Bytes>| {
+        let decode = move |frame: Result<bytes::Bytes>| {
             let message = proto::GroupMessage::decode(frame?).map_err(Error::protocol)?;
-            Ok(message.v1.unwrap_or_default())
+            let post = message.v1.unwrap_or_default();
+            let cursor = cursors.get_mut(&post.group_id);
+            let after = cursor.map_or(0, |cursor| std::mem::replace(cursor, post.id));
+            Ok(Streamed { after, post })
         };
         self.channel.subscribe(method, request).map(decode).boxed()
     }

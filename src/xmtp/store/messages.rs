@@ -71,18 +71,6 @@ impl Store {
         })
     }
 
-    /// Forgets messages that the node will never take, and frees their keys.
-    pub fn abandon(&self, rows: &[i64]) -> Result<()> {
-        self.write(Lazy, |tx| {
-            rows.iter().try_for_each(|seq| {
-                let sql = "DELETE FROM seen
-                           WHERE digest = (SELECT key_digest FROM outbox WHERE seq = ?)";
-                run(tx, sql, [seq])?;
-                run(tx, "DELETE FROM outbox WHERE seq = ?", [seq])
-            })
-        })
-    }
-
     /// The groups with a commit, a welcome or a text to send.
     pub fn unfinished_groups(&self) -> Result<Vec<GroupId>> {
         let sql = format!(

@@ -81,6 +81,10 @@ impl Store {
         self.write(Durability::Lazy, |tx| {
             tx.execute("DELETE FROM seen WHERE at < ?", [now - SEEN_RETENTION])?;
             let oldest = now - OUTBOX_RETENTION;
+            // The key of a text that we give up on can be used again.
+            let sql = "DELETE FROM seen
+                       WHERE digest IN (SELECT key_digest FROM outbox WHERE queued_at < ?)";
+            tx.execute(sql, [oldest])?;
             tx.execute("DELETE FROM outbox WHERE queued_at < ?", [oldest])?;
             tx.execute_batch(
                 "DELETE FROM heal_requests WHERE NOT open AND not_before < unixepoch();

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use openmls::prelude::QueuedProposal;
 use rusqlite::{Transaction, params};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +25,13 @@ pub struct Progress {
     pub record: Record,
 }
 
+impl Progress {
+    /// The id of the last message read, by any route.
+    pub fn furthest(&self) -> u64 {
+        *self.record.streamed.last().unwrap_or(&self.cursor)
+    }
+}
+
 /// The part of [`Progress`] that no query looks at.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Record {
@@ -34,12 +40,8 @@ pub struct Record {
     pub streamed: BTreeSet<u64>,
     /// The cursor that our welcome gave.
     pub joined_at: u64,
-    /// The latest epoch that began with a new installation, which cannot read earlier ones.
-    pub grew_in: u64,
     /// The epoch, leaf and key of recent senders whose leaf has changed since, oldest first.
     pub former_keys: Vec<(u64, u32, Vec<u8>)>,
-    /// Kept apart from openmls, which will not encrypt while it holds any.
-    pub proposals: Vec<QueuedProposal>,
     /// Our sending keys for this epoch have been used before: the database is an old copy.
     pub keys_spent: bool,
 }
@@ -117,8 +119,8 @@ impl Store {
                 run(tx, "DELETE FROM commits WHERE group_id = ?", [id])?;
             }
             let (health, reason) = progress.health.columns();
-            let streamed = progress.record.streamed.last().unwrap_or(&progress.cursor);
-            let [cursor, streamed] = [progress.cursor, *streamed].map(u64::cast_signed);
+
+            let [cursor, streamed] = [progress.cursor, progress.furthest()].map(u64::cast_signed);
             let sql = "UPDATE groups SET health = ?, reason = ?, cursor = ?, streamed = ?,
                        rekey_at = ?, record = ? WHERE id = ?";
             let rekey_at = progress.rekey_at;

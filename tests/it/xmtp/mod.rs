@@ -3,9 +3,18 @@
 
 mod account;
 mod groups;
+mod healing;
+mod identity;
 #[cfg(feature = "outside-tools")]
 mod interop;
+mod invitations;
+#[cfg(feature = "outside-tools")]
+mod long;
 mod network;
 mod peer;
 mod races;
+mod rogue;
+mod rules;
 mod streams;
+mod tls;
+mod upkeep;

@@ -5,6 +5,8 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use agent_swarm::devnet::xmtp::router_with;
+use agent_swarm::net;
+use agent_swarm::xmtp::{GroupId, proto};
 use alloy::primitives::{B256, Signature};
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -12,6 +14,8 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use futures_util::stream;
+use prost::Message;
+use rustls::RootCertStore;
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
@@ -95,6 +99,99 @@ impl Network {
         let mut calls = std::mem::take(&mut self.script.lock().unwrap().calls);
         calls.sort();
         calls
+    }
+
+    /// Calls the node directly. The error is its message.
+    pub async fn call<R: Message + Default>(
+        &self,
+        api: &str,
+        method: &str,
+        request: impl Message,
+    ) -> Result<R, String> {
+        let length = u32::try_from(request.encoded_len()).unwrap().to_be_bytes();
+        let body = [&[0][..], &length, &request.encode_to_vec()].concat();
+        let http = net::client(RootCertStore::empty())
+            .http2_prior_knowledge()
+            .no_proxy();
+        let request = http
+            .build()
+            .unwrap()
+            .post(format!("{}/{api}/{method}", self.url));
+        let response = request.body(body).send().await.unwrap();
+        match response.headers().get("grpc-message") {
+            Some(message) => Err(message.to_str().unwrap().replace("%20", " ")),
+            None => Ok(R::decode(&response.bytes().await.unwrap()[5..]).unwrap()),
+        }
+    }
+
+    /// A call of the MLS service that must succeed.
+    pub async fn mls<R: Message + Default>(&self, method: &str, request: impl Message) -> R {
+        self.call(proto::MLS_API, method, request).await.unwrap()
+    }
+
+    /// The oldest messages of a group, or welcomes of an installation.
+    pub async fn query<M: Message + Default>(&self, method: &str, topic: &[u8]) -> Vec<M> {
+        let paging = Some(proto::Paging {
+            direction: proto::ASCENDING,
+            ..Default::default()
+        });
+        let topic = topic.to_vec();
+        let page: proto::Page = self.mls(method, proto::Query { topic, paging }).await;
+        page.messages
+            .into_iter()
+            .map(|bytes| M::decode(bytes).unwrap())
+            .collect()
+    }
+
+    pub async fn posts(&self, group: &GroupId) -> Vec<proto::Posted> {
+        let all = self.query("QueryGroupMessages", group.as_bytes()).await;
+        all.into_iter()
+            .filter_map(|message: proto::GroupMessage| message.v1)
+            .collect()
+    }
+
+    pub async fn welcomes(&self, installation: &[u8]) -> Vec<proto::Welcome> {
+        let all = self.query("QueryWelcomeMessages", installation).await;
+        all.into_iter()
+            .filter_map(|message: proto::WelcomeMessage| message.v1)
+            .collect()
+    }
+
+    pub async fn post(&self, data: Vec<u8>) {
+        let v1 = Some(proto::NewPost {
+            data,
+            ..Default::default()
+        });
+        let messages = vec![proto::GroupInput { v1 }];
+        let _: proto::Empty = self
+            .mls("SendGroupMessages", proto::SendGroupMessages { messages })
+            .await;
+    }
+
+    pub async fn send_welcome(&self, welcome: proto::NewWelcome) {
+        let messages = vec![proto::WelcomeInput {
+            v1: Some(welcome),
+            pointer: None,
+        }];
+        let _: proto::Empty = self
+            .mls("SendWelcomeMessages", proto::SendWelcomes { messages })
+            .await;
+    }
+
+    pub async fn key_package(&self, installation: &[u8]) -> Vec<u8> {
+        let keys = vec![installation.to_vec()];
+        let mut found: proto::KeyPackages = self
+            .mls("FetchKeyPackages", proto::Installations { keys })
+            .await;
+        found.key_packages.remove(0).bytes
+    }
+
+    pub async fn upload_key_package(&self, bytes: Vec<u8>) -> Result<proto::Empty, String> {
+        let request = proto::UploadKeyPackage {
+            key_package: Some(proto::Blob { bytes }),
+            is_inbox_id_credential: true,
+        };
+        self.call(proto::MLS_API, "UploadKeyPackage", request).await
     }
 
     fn stop(&mut self) {

@@ -1,13 +1,18 @@
 //! One of our clients, with its wallet and its directory.
 
+use std::fs;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agent_swarm::xmtp::{Client, GroupId, Incoming, Outgoing, Settings, SignatureRequest, Signer};
+use agent_swarm::xmtp::{
+    Client, GroupId, Health, Incoming, Outgoing, Settings, SignatureRequest, Signer,
+};
 use alloy::primitives::Address;
 use alloy::signers::SignerSync;
 use alloy::signers::local::PrivateKeySigner;
+use rusqlite::Connection;
+use rusqlite::types::FromSql;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
@@ -93,6 +98,37 @@ impl Peer {
 
     pub fn inbox_id(&self) -> String {
         self.status().unwrap().inbox_id.unwrap()
+    }
+
+    pub fn installation(&self) -> Vec<u8> {
+        alloy::hex::decode(self.status().unwrap().installation_id.unwrap()).unwrap()
+    }
+
+    /// Restarts, with `sql` run on the database in between. Tests use it to make time pass.
+    pub fn edit(&mut self, sql: &str) {
+        self.while_closed(|path| Connection::open(path).unwrap().execute_batch(sql).unwrap());
+    }
+
+    /// The first column of each row.
+    pub fn select<T: FromSql>(&self, sql: &str) -> Vec<T> {
+        let db = Connection::open(&self.settings.db_path).unwrap();
+        let mut statement = db.prepare(sql).unwrap();
+        let rows = statement.query_map([], |row| row.get(0)).unwrap();
+        rows.map(Result::unwrap).collect()
+    }
+
+    pub fn backup(&mut self) -> Vec<u8> {
+        let mut copy = Vec::new();
+        self.while_closed(|path| copy = fs::read(path).unwrap());
+        copy
+    }
+
+    pub fn restore(&mut self, copy: &[u8]) {
+        self.while_closed(|path| fs::write(path, copy).unwrap());
+    }
+
+    pub fn is_cut_off_from(&self, group: &GroupId) -> bool {
+        matches!(self.health(group).unwrap(), Some(Health::Unreadable(_)))
     }
 
     /// Makes a group, and has `others` join it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agent_swarm::xmtp::{Error, Health};
+use agent_swarm::xmtp::Health;
 use tokio::sync::Semaphore;
 
 use super::network::{Fault, Network};
@@ -180,16 +180,17 @@ async fn a_commit_that_cannot_be_checked_yet_is_not_refused() {
 }
 
 #[tokio::test]
-async fn it_backs_off_when_told_to_and_a_rejected_text_blocks_nothing() {
+async fn it_backs_off_when_told_to_and_keeps_what_the_node_turns_down() {
     let (network, admin, member, group) = pair().await;
     network.fail_next("SendGroupMessages", Fault::Refuse(8, "rate limit exceeded"));
     admin.say(&group, "patient").await;
 
-    network.fail_next("SendGroupMessages", Fault::Refuse(3, "not this one"));
-    let rejected = admin.send(&group, &[outgoing("rejected")]).await;
-    assert!(matches!(rejected, Err(Error::Node { code: 3, .. })));
+    network.fail_next(
+        "SendGroupMessages",
+        Fault::Refuse(3, "invalid group message"),
+    );
+    let refused = admin.send(&group, &[outgoing("turned down")]).await;
+    assert!(refused.unwrap_err().is_transient());
     admin.say(&group, "next").await;
-    assert_eq!(member.read().await, ["patient", "next"]);
-    admin.say(&group, "rejected").await;
-    assert_eq!(member.read().await, ["rejected"]);
+    assert_eq!(member.read().await, ["patient", "turned down", "next"]);
 }

@@ -63,25 +63,41 @@ async fn streamed_texts_are_not_read_again_by_the_next_run() {
 }
 
 #[tokio::test]
-async fn fifty_texts_outlive_a_reset_and_a_silent_stall() {
+async fn fifty_texts_outlive_two_resets() {
     let (mut network, mut admin, member, group) = pair().await;
     let _daemon = member.daemon();
-    let texts = numbered("text", 50);
-    admin.send(&group, &batch(&texts[..10])).await.unwrap();
-    let mut read = member.await_texts(10).await;
-
-    network.restart();
-    admin.restart();
-    admin.send(&group, &batch(&texts[10..30])).await.unwrap();
-    read.extend(member.await_texts(20).await);
-
-    network.fail_next("SubscribeGroupMessages", Fault::Stall);
-    network.restart();
-    admin.restart();
-    network.faults_met().await;
-    admin.send(&group, &batch(&texts[30..])).await.unwrap();
-    read.extend(member.await_texts(20).await);
+    let (texts, mut read) = (numbered("text", 50), Vec::new());
+    for some in texts.chunks(20) {
+        admin.send(&group, &batch(some)).await.unwrap();
+        read.extend(member.await_texts(some.len()).await);
+        network.restart();
+        admin.restart();
+    }
     assert_eq!(read, texts);
+}
+
+#[tokio::test]
+async fn texts_that_a_stream_passed_over_come_before_later_ones() {
+    let (network, admin, member, group) = pair().await;
+    let clock = admin.group_with(&[&member]).await;
+    let _daemon = member.daemon();
+    // The first text may come by the opening sync. The second proves that the stream is up.
+    for tick in ["one", "two"] {
+        admin.say(&clock, tick).await;
+        member.await_texts(1).await;
+    }
+    member.unfollow(&group).unwrap();
+    let texts = numbered("text", 21);
+    admin.send(&group, &batch(&texts[..20])).await.unwrap();
+    admin.say(&clock, "three").await;
+    assert_eq!(member.await_texts(1).await, ["three"]);
+
+    // The old subscription brings the last text, and the new one would have brought the rest.
+    network.fail_next("SubscribeGroupMessages", Fault::Stall);
+    member.follow(&group, None).unwrap();
+    network.faults_met().await;
+    admin.say(&group, &texts[20]).await;
+    assert_eq!(member.await_texts(texts.len()).await, texts);
 }
 
 #[tokio::test]

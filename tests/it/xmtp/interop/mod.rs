@@ -1,6 +1,9 @@
 //! The official SDK against our client, through our node.
 
 mod basics;
+mod identities;
+mod mishaps;
+mod mixed_run;
 
 use agent_swarm::xmtp::GroupId;
 use alloy::hex;
@@ -8,6 +11,12 @@ use alloy::hex;
 use super::network::Network;
 use super::peer::Peer;
 use crate::sdk::Sdk;
+
+impl Sdk {
+    fn installation(&self) -> Vec<u8> {
+        hex::decode(&self.installation_id).unwrap()
+    }
+}
 
 /// A node with one client of each kind.
 async fn mixed() -> (Network, Peer, Sdk) {
