@@ -57,6 +57,7 @@ function passkey() {
 }
 
 let client;
+const streamed = [];
 
 async function open(id) {
   await client.conversations.sync();
@@ -132,6 +133,15 @@ const operations = {
       .filter(({ contentType }) => contentType.typeId === 'text')
       .map(({ id, senderInboxId, content }) => ({ id, sender: senderInboxId, text: content }));
   },
+
+  // From now on, collects what the SDK streams. `streamed` returns it.
+  async stream() {
+    await client.conversations.streamAllMessages({
+      onValue: ({ contentType, content }) => contentType.typeId === 'text' && streamed.push(content),
+    });
+  },
+
+  streamed: async () => streamed,
 
   async describe({ group }) {
     const conversation = await synced(group);

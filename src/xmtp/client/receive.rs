@@ -325,11 +325,11 @@ impl Group {
         }
     }
 
-    /// One of our texts has come back. If a commit got in before it, it goes again: newcomers
-    /// cannot read it, and the SDK does not always.
+    /// One of our texts has come back. It goes again unless every member could read it.
     fn note_echo(&mut self, row: i64, epoch: u64) {
+        let late = epoch + PAST_EPOCHS < self.epoch() || epoch < self.progress.record.readable_from;
         self.writes.push(match self.progress.health {
-            _ if epoch < self.epoch() => Write::Late(row),
+            _ if late => Write::Late(row),
             Health::Ok => Write::Delivered(row),
             _ => Write::Doubtful(row),
         });
@@ -370,6 +370,16 @@ impl Group {
         (record.former_keys).extend(members.map(|m| (epoch, m.index.u32(), m.signature_key)));
 
         record.keys_spent = false;
+        // Newcomers cannot read earlier epochs. Nor can the SDK, if a leaf before ours was blank.
+        let own = self.mls.own_leaf_index();
+        let before_us = self
+            .mls
+            .members()
+            .take_while(|leaf| leaf.index < own)
+            .count();
+        if commit.adds_installations() || before_us != own.usize() {
+            record.readable_from = epoch + 1;
+        }
 
         self.writes.push(Write::Context(Box::new(commit.after)));
     }

@@ -104,6 +104,10 @@ impl Commit {
         })
     }
 
+    pub fn adds_installations(&self) -> bool {
+        !self.added.is_empty()
+    }
+
     /// The logs that [`Self::check`] reads, each with the entry that it must reach.
     pub fn needed_logs(&self) -> Members {
         let (before, after) = (&self.before.members, &self.after.members);

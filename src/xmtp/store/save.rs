@@ -40,6 +40,8 @@ pub struct Record {
     pub streamed: BTreeSet<u64>,
     /// The cursor that our welcome gave.
     pub joined_at: u64,
+    /// A text of ours from an earlier epoch than this would no longer reach everyone.
+    pub readable_from: u64,
     /// The epoch, leaf and key of recent senders whose leaf has changed since, oldest first.
     pub former_keys: Vec<(u64, u32, Vec<u8>)>,
     /// Our sending keys for this epoch have been used before: the database is an old copy.

@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 use super::network::Network;
 
 /// Long enough for a daemon's own recovery on a busy machine. Only a failing test waits it out.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Wallet(pub PrivateKeySigner);

@@ -1,12 +1,15 @@
 //! Lost races, lost answers, and being killed half way.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
-use agent_swarm::xmtp::Health;
+use agent_swarm::xmtp::{self, GroupId, Health};
 use tokio::sync::Semaphore;
 
 use super::network::{Fault, Network};
-use super::peer::{Peer, outgoing, pair};
+use super::peer::{Peer, Wallet, batch, numbered, outgoing, pair};
 
 /// Runs `slow`, and lets `overtaker` finish while its next post is held up at the node.
 pub async fn overtake<T>(
@@ -193,4 +196,44 @@ async fn it_backs_off_when_told_to_and_keeps_what_the_node_turns_down() {
     assert!(refused.unwrap_err().is_transient());
     admin.say(&group, "next").await;
     assert_eq!(member.read().await, ["patient", "turned down", "next"]);
+}
+
+/// Starts `work` again and again, and drops it one poll later each time, until it finishes.
+async fn interrupt_everywhere(work: impl AsyncFn() -> xmtp::Result<()>) {
+    for patience in 1.. {
+        let (mut attempt, mut polls) = (pin!(work()), 0);
+        let outcome = poll_fn(|context| match attempt.as_mut().poll(context) {
+            Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
+            Poll::Pending if polls == patience => Poll::Ready(None),
+            Poll::Pending => {
+                polls += 1;
+                Poll::Pending
+            }
+        });
+        if let Some(outcome) = outcome.await {
+            return outcome.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_call_can_be_dropped_wherever_it_waits() {
+    let network = Network::start();
+    let (admin, third) = (Peer::new(&network).await, Peer::new(&network).await);
+    let (member, group) = (
+        Peer::unregistered(&network, &Wallet::random()),
+        GroupId::random(),
+    );
+    let texts = numbered("text", 150);
+
+    interrupt_everywhere(async || member.register(&member.wallet).await).await;
+    interrupt_everywhere(async || admin.create_group(&group, "", &[member.address]).await).await;
+    interrupt_everywhere(async || admin.send(&group, &batch(&texts[..120])).await).await;
+    interrupt_everywhere(async || admin.add_members(&group, &[third.address]).await).await;
+    interrupt_everywhere(async || admin.send(&group, &batch(&texts)).await).await;
+    for (reader, expected) in [(&member, &texts[..]), (&third, &texts[120..])] {
+        interrupt_everywhere(async || reader.sync().await).await;
+        assert_eq!(reader.read().await, expected);
+    }
+    assert_eq!(member.installations().await.unwrap().len(), 1);
 }

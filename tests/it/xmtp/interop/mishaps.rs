@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{exchange, mixed};
 use crate::sdk::Sdk;
 use crate::xmtp::healing::cut_off;
-use crate::xmtp::peer::{Peer, batch, numbered};
+use crate::xmtp::peer::{PATIENCE, Peer, batch, numbered};
 use crate::xmtp::races::overtake;
 use crate::xmtp::rogue::Party;
 use crate::xmtp::rules::Cast;
@@ -61,7 +61,7 @@ async fn a_late_text_is_seen_once_by_either_side() {
     exchange(&ours, &mut sdk, &group).await;
     let visitor = [Peer::new(&network).await.address];
 
-    // Three epochs late is both read and sent again. Four is only sent again.
+    // Three epochs late is still read. Four has to be sent again.
     for epochs in [3, 4] {
         let text = format!("{epochs} epochs late");
         let renames = async {
@@ -190,4 +190,25 @@ async fn our_daemon_hears_the_sdk_and_the_sdk_finds_a_bid_under_a_thousand_messa
     let texts = [vec!["the bid".to_owned()], numbered("chatter", 1000)].concat();
     ours.send(&group, &batch(&texts)).await.unwrap();
     assert!(sdk.texts(&group).await[1..] == texts);
+}
+
+#[tokio::test]
+async fn the_sdk_streams_a_harmlessly_late_text_once() {
+    let (network, ours, mut sdk) = mixed().await;
+    let group = sdk.create_group("", &[ours.address]).await;
+    exchange(&ours, &mut sdk, &group).await;
+    sdk.call::<()>(json!({"op": "stream"})).await;
+
+    let rename = sdk.invoke(&group, "updateName", "moved on");
+    overtake(&network, ours.say(&group, "late"), rename).await;
+    ours.sync().await.unwrap();
+    ours.say(&group, "last").await;
+    let mut streamed: Vec<String> = Vec::new();
+    let wait = async {
+        while streamed.last().is_none_or(|text| text != "last") {
+            streamed = sdk.call(json!({"op": "streamed"})).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, wait).await.unwrap();
+    assert_eq!(streamed, ["late", "last"]);
 }
