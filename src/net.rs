@@ -15,6 +15,7 @@ pub fn public_roots() -> RootCertStore {
 
 /// A client that trusts `roots` and follows no redirects.
 pub fn client(roots: RootCertStore) -> reqwest::ClientBuilder {
+    #[allow(deprecated, reason = "the alternative provider takes minutes longer to compile")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let mut tls = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

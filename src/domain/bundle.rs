@@ -121,9 +121,7 @@ impl Bundle {
         if count > MAX_FILES {
             return Err(BundleError::TooManyFiles);
         }
-        let files: Vec<File> = (0..count)
-            .map(|_| reader.file())
-            .collect::<Result<_, _>>()?;
+        let files: Vec<File> = (0..count).map(|_| reader.file()).collect::<Result<_, _>>()?;
         if !reader.0.is_empty() {
             return Err(BundleError::Malformed("bytes follow the last file"));
         }
@@ -184,10 +182,8 @@ fn check_paths(files: &[File]) -> Result<(), BundleError> {
     // Every file and folder so far, by the name that a case-insensitive disk would see.
     let mut seen: HashMap<String, (&str, bool)> = HashMap::new();
     for File { path, .. } in files {
-        let refuse = |reason| BundleError::BadPath {
-            path: path.chars().take(100).collect(),
-            reason,
-        };
+        let refuse =
+            |reason| BundleError::BadPath { path: path.chars().take(100).collect(), reason };
         check_path(path).map_err(refuse)?;
         let folders = path.match_indices('/').map(|(at, _)| (&path[..at], true));
         for (name, is_folder) in folders.chain([(path.as_str(), false)]) {

@@ -1,3 +1,22 @@
-//! The rules of the market, with no I/O.
+//! The market's rules. Nothing here touches a socket, a file, a clock or a random source.
 
+pub mod arbiter;
 pub mod bundle;
+pub mod deal;
+pub mod ids;
+pub mod intent;
+pub mod listing;
+pub mod message;
+pub mod money;
+pub mod policy;
+pub mod reputation;
+pub mod requestor;
+pub mod rules;
+pub mod step;
+pub mod task;
+pub mod terms;
+mod text;
+pub mod time;
+pub mod worker;
+
+pub use text::{Invalid, clip};

@@ -1,0 +1,533 @@
+//! Taking bids, and choosing among them.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Ending, Hire, Job};
+use crate::domain::deal::Deal;
+use crate::domain::ids::Address;
+use crate::domain::intent::Funding;
+use crate::domain::listing::Listing;
+use crate::domain::message::{Bid, Message, Route};
+use crate::domain::money::Usdc;
+use crate::domain::step::{Context, Step, Want};
+use crate::domain::terms::{Milestone, Terms, Venue};
+use crate::domain::text::{Invalid, require};
+use crate::domain::time::{Span, Time};
+
+const MAX_BIDS: usize = 250;
+/// How long a worker who declined or failed is passed over.
+const SHUNNED_FOR: Span = Span::hours(24);
+/// Failed deals for each seat, after which the job itself is the likely problem.
+const MAX_FAILURES: usize = 3;
+/// How long after bidding closes an owner who chooses by hand still can.
+const TIME_TO_CHOOSE: Span = Span::days(7);
+const TAKEN: &str = "the task went to another bidder";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Choosing {
+    First,
+    /// By price and reputation, once this time has come.
+    Best(Time),
+    Manual,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Candidate {
+    pub bid: Bid,
+    pub state: BidState,
+    /// Whether we have asked this worker for a lower price.
+    pub countered: bool,
+    /// Whether it knows that it lost.
+    pub told: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum BidState {
+    Open,
+    Vetted,
+    /// Picked by the owner for a swarm that is not funded yet.
+    Accepted,
+    Hired,
+    Out(String),
+}
+
+/// The owner's choice of a worker, with anything that differs from its bid.
+#[derive(Clone, Debug, Default)]
+pub struct Award {
+    pub worker: Address,
+    pub amount: Option<Usdc>,
+    pub deadline: Option<Span>,
+}
+
+impl Job {
+    /// Puts the listing on its board.
+    pub fn post(&self, step: &mut Step) {
+        self.announce(Message::Listing(Box::new(self.listing.clone())), step);
+        let budget = self.listing.budget;
+        step.note(
+            "listed",
+            format!("{} for {budget} USDC", self.listing.title),
+            json!({ "budget": budget }),
+        );
+    }
+
+    pub fn announce(&self, message: Message, step: &mut Step) {
+        if let Some(board) = &self.board {
+            step.send(Route::Group(board.clone()), message);
+        }
+    }
+
+    pub(super) fn take_bid(&mut self, bid: Bid, now: Time, step: &mut Step) -> Result<(), Invalid> {
+        require!(self.listing.expires.is_none_or(|end| now < end), "bidding has closed");
+        let (worker, price) = (bid.worker, bid.price);
+        self.terms_of(&bid)?;
+        require!(
+            !self.hires.iter().any(|hire| hire.worker() == worker && hire.holds_seat()),
+            "{worker} already has this task"
+        );
+        let earlier = self.position(worker).map(|at| self.bids.remove(at));
+        if earlier.as_ref().is_some_and(|earlier| earlier.bid == bid) {
+            return Err(Invalid("the bid is a repeat".into()));
+        }
+        require!(self.bids.len() < MAX_BIDS, "the task has {MAX_BIDS} bids already");
+        let countered = earlier.is_some_and(|earlier| earlier.countered);
+        self.bids.push(Candidate { bid, state: BidState::Open, countered, told: false });
+        step.note(
+            "bid_received",
+            format!("{worker} bids {price} USDC"),
+            json!({ "worker": worker, "price": price }),
+        );
+        self.tell_losers(step);
+        Ok(())
+    }
+
+    pub(super) fn withdraw_bid(
+        &mut self,
+        worker: Address,
+        context: &Context,
+        step: &mut Step,
+    ) -> Result<(), Invalid> {
+        let at = self.bidder(worker)?;
+        let hire = self.hires.iter_mut().rfind(|hire| hire.worker() == worker && hire.holds_seat());
+        if let Some(hire) = hire {
+            require!(hire.is_unfunded() && !context.signing, "the bid was withdrawn too late");
+            hire.abandoned_at = Some(context.now);
+        }
+        (self.bids[at].state, self.bids[at].told) = (BidState::Out("withdrawn".into()), true);
+        step.note(
+            "bid_withdrawn",
+            format!("{worker} withdrew its bid"),
+            json!({ "worker": worker }),
+        );
+        Ok(())
+    }
+
+    pub(super) fn plan_award(&mut self, context: &Context, step: &mut Step) {
+        let vacancies = self.vacancies();
+        if self.ended.is_some() || self.board.is_none() {
+            return;
+        }
+        let funded = vacancies == 0 && self.unfunded().is_empty();
+        let grace = if self.choosing == Choosing::Manual { TIME_TO_CHOOSE } else { Span::ZERO };
+        if !funded
+            && !context.signing
+            && self.listing.expires.is_some_and(|end| step.reached(end + grace, context.now))
+        {
+            return self.end(Ending::Expired, "the listing expired", context, step);
+        }
+        let failures = self.hires.iter().filter(|hire| hire.has_failed()).count();
+        // The original's escrow takes a task id once.
+        let tries = if self.venue(context) == Venue::Original { 1 } else { MAX_FAILURES };
+        if vacancies > 0 && failures >= tries * usize::from(self.listing.seats()) {
+            return self.end(Ending::GaveUp, "too many workers failed at it", context, step);
+        }
+        let may_choose = match self.choosing {
+            Choosing::First => true,
+            Choosing::Best(when) => step.reached(when, context.now),
+            Choosing::Manual => false,
+        };
+        if vacancies == 0 {
+            return;
+        }
+        let (mut ranked, all_known) = match self.choosing {
+            Choosing::Manual => (Vec::new(), true),
+            _ => self.rank_bids(context, step),
+        };
+        ranked.truncate(vacancies);
+        if ranked.len() < vacancies && all_known && std::mem::take(&mut self.relist) {
+            self.post(step);
+        }
+        let complete = ranked.len() == vacancies && (all_known || self.choosing == Choosing::First);
+        if !may_choose || !complete {
+            return;
+        }
+        let unvetted: Vec<_> = ranked
+            .iter()
+            .map(|at| &self.bids[*at])
+            .filter(|c| c.state != BidState::Vetted)
+            .collect();
+        if unvetted.is_empty() {
+            for at in ranked {
+                let award = Award { worker: self.bids[at].bid.worker, ..Award::default() };
+                if let Err(problem) = self.hire(&award, context) {
+                    self.rule_out(at, &problem.0, step);
+                }
+            }
+        } else {
+            let fundings = unvetted
+                .iter()
+                .filter_map(|candidate| self.funding_of(&candidate.bid, context).ok());
+            step.wants.extend(fundings.map(|funding| Want::Vet(Box::new(funding))));
+        }
+    }
+
+    /// The bids that could win, best first, and whether every bidder's reputation is in.
+    fn rank_bids(&mut self, context: &Context, step: &mut Step) -> (Vec<usize>, bool) {
+        let by_merit = matches!(self.choosing, Choosing::Best(_));
+        let minimum = context.requestor.min_reputation;
+        let (mut ranked, mut all_known) = (Vec::new(), true);
+        for at in 0..self.bids.len() {
+            let Candidate { bid, state, countered, .. } = self.bids[at].clone();
+            if !matches!(state, BidState::Open | BidState::Vetted) {
+                continue;
+            }
+            let standing = (context.standing)(bid.worker);
+            if standing.failed_us_at.is_some_and(|at| context.now < at + SHUNNED_FOR) {
+                self.rule_out(at, "it lately declined or failed one of our jobs", step);
+            } else if bid.price > self.listing.budget {
+                if !countered {
+                    self.send_counter(
+                        at,
+                        self.listing.budget,
+                        "this is the whole budget".into(),
+                        step,
+                    );
+                }
+            } else if self.demands_stake()
+                && bid.offer.as_ref().is_none_or(|offer| Time(offer.expiry) <= context.now)
+            {
+                self.relist |= bid.offer.is_some();
+                self.rule_out(at, "only a live signed offer can lock the stake", step);
+            } else if standing.score.is_none() && (by_merit || minimum > 0) {
+                all_known = false;
+                step.wants.push(Want::Inquire(bid.worker));
+                step.reached(context.now + Span(10), context.now);
+            } else if standing.score.unwrap_or(0) < minimum {
+                self.rule_out(at, &format!("its reputation is under {minimum}"), step);
+            } else {
+                // A perfect record is worth a price twice as high.
+                let score = standing.score.unwrap_or(0);
+                let merit = (bid.price.share(100, 100 + u64::from(score)), Reverse(score));
+                ranked.push((by_merit.then_some(merit), at));
+            }
+        }
+        ranked.sort();
+        (ranked.into_iter().map(|(_, at)| at).collect(), all_known)
+    }
+
+    pub(super) fn vetted(
+        &mut self,
+        funding: &Funding,
+        problem: Option<String>,
+        context: &Context,
+        step: &mut Step,
+    ) {
+        let is_current = |at: &usize| {
+            let candidate = &self.bids[*at];
+            candidate.state == BidState::Open
+                && self.funding_of(&candidate.bid, context).is_ok_and(|now| now == *funding)
+        };
+        match (self.position(funding.terms.worker).filter(is_current), problem) {
+            (Some(at), Some(problem)) => self.rule_out(at, &problem, step),
+            (Some(at), None) => self.bids[at].state = BidState::Vetted,
+            (None, _) => {}
+        }
+    }
+
+    /// The owner hires these bidders, in place of any award that is not funded yet.
+    pub fn award(&mut self, awards: &[Award], context: &Context) -> Result<(), Invalid> {
+        require!(self.ended.is_none(), "the listing has ended: post it again");
+        self.abandon_unfunded(context)?;
+        require!(
+            awards.len() <= self.vacancies(),
+            "the task has room for {} more worker(s), not {}: see `task show`",
+            self.vacancies(),
+            awards.len()
+        );
+        awards.iter().try_for_each(|award| self.hire(award, context))
+    }
+
+    /// Hires a whole swarm: these bidders, or else those accepted, and nobody after them.
+    pub fn award_all(&mut self, mut awards: Vec<Award>, context: &Context) -> Result<(), Invalid> {
+        if awards.is_empty() {
+            let is_unfunded = |worker| {
+                self.hires.iter().any(|hire| hire.worker() == worker && hire.is_unfunded())
+            };
+            let accepted = self.bids.iter().filter(|candidate| {
+                candidate.state == BidState::Accepted || is_unfunded(candidate.bid.worker)
+            });
+            awards = accepted
+                .map(|candidate| Award { worker: candidate.bid.worker, ..Award::default() })
+                .collect();
+        }
+        require!(
+            !awards.is_empty(),
+            "nobody is chosen: give --assignments, or use `swarm accept-bid` first"
+        );
+        self.award(&awards, context)?;
+        self.listing.workers = Some(self.listing.seats() - self.vacancies() as u8);
+        Ok(())
+    }
+
+    /// Replaces a deal that was made by hand and never funded.
+    pub fn start_over(
+        &mut self,
+        listing: Listing,
+        terms: Terms,
+        context: &Context,
+    ) -> Result<(), Invalid> {
+        let is_same = self.listing == listing
+            && self.unfunded().iter().any(|deal| deal.terms.worker == terms.worker);
+        if !is_same {
+            self.abandon_unfunded(context)?;
+            (self.listing, self.ended) = (listing, None);
+            self.seat(terms.clone(), Route::to(terms.worker), context)?;
+        }
+        Ok(())
+    }
+
+    fn hire(&mut self, award: &Award, context: &Context) -> Result<(), Invalid> {
+        let at = self.bidder(award.worker)?;
+        require!(
+            self.bids[at].state != BidState::Hired,
+            "{} was hired for this task already",
+            award.worker
+        );
+        let bid = &self.bids[at].bid;
+        require!(
+            award.amount.is_some() || bid.price <= self.listing.budget,
+            "the bid of {} is over the budget of {}: pass --amount to pay it anyway",
+            bid.price,
+            self.listing.budget
+        );
+        let as_bid = self.terms_of(bid)?;
+        let price = award.amount.unwrap_or(bid.price);
+        let mut terms = self.listing.terms_for(bid.worker, price, as_bid.expiry, as_bid.salt)?;
+        if let Some(deadline) = award.deadline {
+            let longest = terms.milestones.iter().map(|m| m.duration.0).max().unwrap_or(1);
+            let scaled = |m: &Milestone| {
+                u64::from(deadline.0) * u64::from(m.duration.0) / u64::from(longest)
+            };
+            terms.milestones.iter_mut().for_each(|m| m.duration = Span(scaled(m) as u32));
+        }
+        let offer = bid.offer.clone();
+        let signature = offer
+            .as_ref()
+            .filter(|_| terms == as_bid && self.spec_as_posted)
+            .map(|offer| offer.signature.clone());
+        require!(
+            signature.is_some() || !self.demands_stake(),
+            "only the terms that the worker signed can lock its stake: take the bid as it is, or send a counter-offer"
+        );
+        let route = match offer {
+            None => Route::Task(self.listing.task_id.clone(), award.worker),
+            Some(_) => Route::to(award.worker),
+        };
+        let has_listing = self.spec_as_posted;
+        let hire = self.seat(terms, route, context)?;
+        (hire.signature, hire.has_listing) = (signature, has_listing);
+        self.bids[at].state = BidState::Hired;
+        Ok(())
+    }
+
+    /// Gives a worker the first free seat, on these terms.
+    pub fn seat(
+        &mut self,
+        mut terms: Terms,
+        route: Route,
+        context: &Context,
+    ) -> Result<&mut Hire, Invalid> {
+        terms.validate()?;
+        let venue = self.venue(context);
+        if venue == Venue::Original {
+            let absolute = |m: &Milestone| (context.now + m.duration).since(Time(0));
+            terms.milestones.iter_mut().for_each(|m| m.duration = absolute(m));
+        }
+        let deal = Deal::new(context.market, venue, &self.listing.task_id, terms);
+        self.hires.retain(|hire| hire.deal.id != deal.id || hire.deal.is_opened());
+        require!(
+            self.hires.iter().all(|hire| hire.deal.id != deal.id),
+            "these terms were funded before, and a deal opens once"
+        );
+        let is_free =
+            |seat: &u8| !self.hires.iter().any(|hire| hire.seat == *seat && hire.holds_seat());
+        let seat = (0..=u8::MAX).find(is_free).unwrap_or_default();
+        Ok(self.hires.push_mut(Hire::new(deal, seat, route)))
+    }
+
+    /// Replaces the written criteria. Bids signed the old ones, so their signatures are dropped.
+    pub fn set_criteria(&mut self, criteria: String) -> Result<(), Invalid> {
+        if self.listing.acceptance.criteria.as_ref() != Some(&criteria) {
+            require!(
+                !self.hires.iter().any(|hire| hire.deal.is_opened()),
+                "the criteria cannot change once a deal is funded"
+            );
+            self.listing.acceptance.criteria = Some(criteria);
+            self.spec_as_posted = false;
+        }
+        self.listing.validate()
+    }
+
+    /// Marks a bid for a swarm that the owner will fund later.
+    pub fn shortlist(&mut self, worker: Address, step: &mut Step) -> Result<(), Invalid> {
+        let at = self.bidder(worker)?;
+        require!(
+            self.ended.is_none() && self.bids[at].state != BidState::Hired,
+            "bidding is over for {worker}"
+        );
+        self.bids[at].state = BidState::Accepted;
+        let task_id = self.listing.task_id.clone();
+        self.announce(Message::BidAccepted { task_id, worker, milestone_index: None }, step);
+        Ok(())
+    }
+
+    pub fn counter(
+        &mut self,
+        worker: Address,
+        price: Usdc,
+        remark: String,
+        step: &mut Step,
+    ) -> Result<(), Invalid> {
+        let at = self.bidder(worker)?;
+        require!(
+            self.ended.is_none() && self.vacancies() > 0,
+            "the task is not taking bids any more"
+        );
+        // The old price must not win while the worker considers the new one.
+        self.bids[at].state = BidState::Out("waiting for its answer to a counter-offer".into());
+        self.send_counter(at, price.positive("price")?, remark, step);
+        Ok(())
+    }
+
+    fn send_counter(&mut self, at: usize, counter_price: Usdc, message: String, step: &mut Step) {
+        self.bids[at].countered = true;
+        let (task_id, worker) = (self.listing.task_id.clone(), self.bids[at].bid.worker);
+        self.announce(Message::BidCounter { task_id, worker, counter_price, message }, step);
+        step.note(
+            "countered",
+            format!("offered {worker} {counter_price} USDC"),
+            json!({ "worker": worker, "price": counter_price }),
+        );
+    }
+
+    /// Stops hiring. Funded deals run their course.
+    pub fn cancel(&mut self, context: &Context, step: &mut Step) -> Result<(), Invalid> {
+        require!(self.ended.is_none(), "the listing has ended already");
+        self.abandon_unfunded(context)?;
+        require!(
+            self.vacancies() > 0,
+            "the task is funded, so it cannot be cancelled: the worker can decline, or you are refunded after its deadline"
+        );
+        self.end(Ending::Cancelled, "the requestor cancelled it", context, step);
+        Ok(())
+    }
+
+    fn end(&mut self, ending: Ending, reason: &str, context: &Context, step: &mut Step) {
+        self.ended = Some(ending);
+        for hire in self.hires.iter_mut().filter(|hire| hire.is_unfunded()) {
+            hire.abandoned_at = Some(context.now);
+        }
+        // The one message tells them all.
+        self.bids.iter_mut().for_each(|candidate| candidate.told = true);
+        let task_id = self.listing.task_id.clone();
+        self.announce(
+            Message::Cancel { task_id, cancelled_by: context.me, reason: reason.into() },
+            step,
+        );
+        step.note("ended", reason, Value::Null);
+    }
+
+    fn abandon_unfunded(&mut self, context: &Context) -> Result<(), Invalid> {
+        for hire in self.hires.iter_mut().filter(|hire| hire.is_unfunded()) {
+            require!(
+                !context.signing,
+                "the escrow is being funded right now: wait, then see `escrow status`"
+            );
+            hire.abandoned_at = Some(context.now);
+            let bids =
+                self.bids.iter_mut().filter(|candidate| candidate.bid.worker == hire.worker());
+            bids.for_each(|candidate| candidate.state = BidState::Open);
+        }
+        Ok(())
+    }
+
+    pub(super) fn rule_out(&mut self, at: usize, reason: &str, step: &mut Step) {
+        self.bids[at].state = BidState::Out(reason.into());
+        self.turn_away(at, reason, step);
+    }
+
+    /// Once every seat is funded, or the listing has ended, the other bidders are told.
+    pub(super) fn tell_losers(&mut self, step: &mut Step) {
+        let reason = match self.ended {
+            Some(_) => "the listing has ended",
+            None if self.vacancies() == 0 && self.unfunded().is_empty() => TAKEN,
+            None => return,
+        };
+        for at in 0..self.bids.len() {
+            if !self.bids[at].told && self.bids[at].state != BidState::Hired {
+                self.turn_away(at, reason, step);
+            }
+        }
+    }
+
+    fn turn_away(&mut self, at: usize, reason: &str, step: &mut Step) {
+        self.bids[at].told = true;
+        let (task_id, worker) = (self.listing.task_id.clone(), self.bids[at].bid.worker);
+        self.announce(Message::BidReject { task_id, worker, reason: reason.into() }, step);
+        step.note(
+            "bid_rejected",
+            format!("turned {worker} away: {reason}"),
+            json!({ "worker": worker, "reason": reason }),
+        );
+    }
+
+    fn terms_of(&self, bid: &Bid) -> Result<Terms, Invalid> {
+        let (expiry, salt) = bid.offer.as_ref().map_or((0, 0), |offer| (offer.expiry, offer.salt));
+        self.listing.terms_for(bid.worker, bid.price, expiry, salt)
+    }
+
+    fn funding_of(&self, bid: &Bid, context: &Context) -> Result<Funding, Invalid> {
+        let deal = Deal::new(
+            context.market,
+            self.venue(context),
+            &self.listing.task_id,
+            self.terms_of(bid)?,
+        );
+        let offer = bid.offer.as_ref().filter(|_| self.spec_as_posted);
+        Ok(Funding::new(&deal, offer.map(|offer| offer.signature.clone())))
+    }
+
+    pub(super) fn demands_stake(&self) -> bool {
+        self.listing.terms.as_ref().is_some_and(|terms| !terms.stake.is_zero())
+    }
+
+    fn venue(&self, context: &Context) -> Venue {
+        self.listing.venue(context.market).unwrap_or(Venue::Escrow)
+    }
+
+    pub(super) fn position(&self, worker: Address) -> Option<usize> {
+        self.bids.iter().position(|candidate| candidate.bid.worker == worker)
+    }
+
+    fn bidder(&self, worker: Address) -> Result<usize, Invalid> {
+        self.position(worker).ok_or_else(|| {
+            Invalid(format!("{worker} has not bid on this task: see `listing bids`"))
+        })
+    }
+}

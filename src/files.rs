@@ -1,0 +1,110 @@
+//! Reading the files that people write, and replacing our own safely.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::{Code, Error, Result};
+
+/// The largest config, guard, script or listings file.
+pub const MAX_TEXT_BYTES: u64 = 16 * 1024 * 1024;
+
+/// A text file, in UTF-8 or whatever its byte-order mark says.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes));
+    let refuse = |why: &str| Code::InvalidInput.because(format!("{} {why}", path.display()));
+    if read.map_err(|cause| failure("read", path, &cause))? as u64 > MAX_TEXT_BYTES {
+        return Err(refuse("is larger than 16 MiB").hint("split it"));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(refuse("is not UTF-8 text").hint("save it as UTF-8")),
+    }
+}
+
+/// A settings file. An error names the key at fault.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = read_text(path)?;
+    let mut reader = serde_json::Deserializer::from_str(&text);
+    let value =
+        serde_path_to_error::deserialize(&mut reader).map_err(|cause| unusable(path, &cause))?;
+    reader.end().map_err(|cause| unusable(path, &cause))?;
+    Ok(value)
+}
+
+/// Changes a settings file, keeping the keys that `edit` leaves alone and their order.
+/// Nothing is written unless the result is a valid `T`.
+pub fn edit_json<T: DeserializeOwned>(path: &Path, edit: impl FnOnce(&mut Value)) -> Result<T> {
+    // Indexing a value of the wrong type would panic, so the file must be valid to start with.
+    read_json::<T>(path)?;
+    let mut json = Value::Object(read_json(path)?);
+    edit(&mut json);
+    let edited = serde_path_to_error::deserialize(&json).map_err(|cause| unusable(path, &cause))?;
+    write_json(path, &json)?;
+    Ok(edited)
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let text = format!("{:#}\n", serde_json::json!(value));
+    // A link is followed, so that a config kept elsewhere stays the one that is used.
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    write(&target, &text, |file, to| file.persist(to))
+}
+
+/// Creates a file that must not exist yet.
+pub fn create(path: &Path, text: &str) -> Result<()> {
+    write(path, text, |file, to| file.persist_noclobber(to))
+}
+
+/// Writes a 0600 file whole or not at all, and durably.
+fn write(
+    path: &Path,
+    text: &str,
+    persist: impl FnOnce(tempfile::NamedTempFile, &Path) -> Result<File, tempfile::PersistError>,
+) -> Result<()> {
+    let attempt = || {
+        let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        persist(file, path)?;
+        File::open(folder)?.sync_all()
+    };
+    attempt().map_err(|cause| failure("write", path, &cause))
+}
+
+pub fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
+    let code = match cause.kind() {
+        io::ErrorKind::NotFound => Code::NotFound,
+        io::ErrorKind::AlreadyExists => Code::AlreadyExists,
+        _ => Code::Storage,
+    };
+    code.because(format!("cannot {verb} {}: {cause}", path.display()))
+        .hint("check the path, its permissions and the free space")
+}
+
+fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Code::Config
+        .because(format!("{}: {}", path.display(), without_keys(&cause.to_string())))
+        .hint("correct the file")
+}
+
+/// Blanks anything long enough to be a private key, since parsers quote what they refuse.
+pub fn without_keys(text: &str) -> String {
+    let words = text.split_inclusive(|letter: char| !letter.is_ascii_hexdigit());
+    words
+        .map(|word| {
+            if word.len() >= 48 {
+                format!("…{}", word.trim_start_matches(|c: char| c.is_ascii_hexdigit()))
+            } else {
+                word.into()
+            }
+        })
+        .collect()
+}
