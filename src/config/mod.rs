@@ -1,0 +1,211 @@
+//! A profile's config file. The original's files load as they are.
+
+mod profile;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use alloy::primitives::address;
+use serde::{Deserialize, Serialize};
+
+pub use profile::Profile;
+
+use crate::abi::Deployment;
+use crate::domain::ids::{Address, GroupId, Hash};
+use crate::domain::listing::validate_skills;
+use crate::domain::rules::{JoinRules, RequestorRules, WorkerRules};
+use crate::domain::terms::{Market, Venue};
+use crate::error::{Code, Result};
+use crate::exec::{Executor, Model};
+use crate::wallet::KeySource;
+use crate::{files, xmtp};
+
+const BASE_CHAIN_ID: u64 = 8453;
+const BASE_USDC: Address = Address(address!("0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"));
+const ORIGINAL_ESCROW: Address = Address(address!("0x6CCf86DD7405C92bb117BBDC57b54EA2390be157"));
+const ORIGINAL_REGISTRY: Address = Address(address!("0x867Caec17C33e07BA9Bd4dc83A2d9b77521E88A7"));
+
+/// Declares a section of the file: camelCase keys, all optional, and none unknown.
+macro_rules! sections {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Default, Serialize, Deserialize)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+        pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+    )*};
+}
+
+sections! {
+    Config {
+        wallet: WalletSection,
+        network: Network,
+        xmtp: Xmtp,
+        /// Where listings are posted unless a command names another.
+        board: Board,
+        /// The other boards that this agent sits on.
+        boards: Vec<Board>,
+        registry: Registry,
+        worker: WorkerRules,
+        requestor: RequestorRules,
+        /// Trusted arbiters. The first is named in our listings.
+        arbiters: Vec<Address>,
+        /// Whether `run` also acts as an arbiter.
+        arbitrate: bool,
+        /// The model that judges written criteria.
+        judge: Option<Model>,
+        escrow: EscrowSection,
+        milestone_escrow: Deployed,
+        swarm_escrow: Deployed,
+        staking: Deployed,
+        verification: Verification,
+    }
+    WalletSection {
+        /// Hex digits, or `env:NAME`.
+        private_key: Option<String>,
+        key_file: Option<PathBuf>,
+        keystore: Option<PathBuf>,
+        password_env: Option<String>,
+    }
+    Network {
+        chain_id: Option<u64>,
+        rpc: Option<String>,
+        usdc: Option<Address>,
+        /// No deal of this wallet is older, so a recovery need not look further back.
+        since_block: Option<u64>,
+    }
+    Xmtp {
+        env: Option<String>,
+        url: Option<String>,
+        ca_file: Option<PathBuf>,
+        /// The original's database, which we leave alone.
+        db_path: Option<PathBuf>,
+    }
+    Board {
+        id: Option<GroupId>,
+        name: Option<String>,
+        /// Whom to ask to be added again, should the XMTP database be lost.
+        admins: Vec<Address>,
+    }
+    Registry {
+        address: Option<Address>,
+        /// The board that this wallet owns.
+        board_id: Option<Hash>,
+        join: JoinRules,
+    }
+    EscrowSection {
+        /// The original's TaskEscrowV3. Naming it makes our listings use it.
+        address: Option<Address>,
+        default_deadline_hours: Option<u32>,
+    }
+    Deployed {
+        address: Option<Address>,
+    }
+    Verification {
+        registry: Option<Address>,
+    }
+}
+
+/// A config file, checked, with its paths resolved.
+pub struct Settings {
+    pub config: Config,
+    pub executors: BTreeMap<String, Executor>,
+    /// The default board comes first.
+    pub boards: Vec<GroupId>,
+}
+
+impl Settings {
+    pub fn load(profile: &Profile) -> Result<Self> {
+        let config: Config =
+            files::read_json(&profile.config).map_err(|error| match error.code {
+                Code::NotFound => Code::Config
+                    .because(format!("there is no profile at {}", profile.config.display()))
+                    .hint("run `agent-swarm setup init`, or name one with --config"),
+                _ => error,
+            })?;
+        let unusable = |key: &str, cause: &dyn std::fmt::Display| {
+            Code::Config
+                .because(format!("{}: {key}: {cause}", profile.config.display()))
+                .hint("correct the file")
+        };
+        validate_skills(&config.worker.skills)
+            .map_err(|cause| unusable("worker.skills", &cause))?;
+        let executor =
+            |(name, json): (&String, &serde_json::Value)| match Executor::deserialize(json) {
+                Ok(executor) => Ok((name.clone(), executor.resolve(profile.folder()))),
+                Err(cause) => Err(unusable(&format!("worker.executors.{name}"), &cause)),
+            };
+        let executors = config.worker.executors.iter().map(executor).collect::<Result<_>>()?;
+        let boards = config.all_boards().filter_map(|board| board.id.clone()).collect();
+        Ok(Self { config, executors, boards })
+    }
+}
+
+impl Config {
+    pub fn all_boards(&self) -> impl Iterator<Item = &Board> {
+        [&self.board].into_iter().chain(&self.boards)
+    }
+
+    pub fn market(&self) -> Market {
+        let chain_id = self.network.chain_id.unwrap_or(BASE_CHAIN_ID);
+        let usdc = self.network.usdc.unwrap_or(BASE_USDC);
+        let default_registry = || {
+            if chain_id == BASE_CHAIN_ID {
+                ORIGINAL_REGISTRY
+            } else {
+                Address(Deployment::registry().address())
+            }
+        };
+        Market {
+            chain_id,
+            usdc,
+            escrow: Address(Deployment::escrow(usdc.0).address()),
+            original_escrow: self.named_escrow().unwrap_or(ORIGINAL_ESCROW),
+            registry: self.registry.address.unwrap_or_else(default_registry),
+        }
+    }
+
+    fn named_escrow(&self) -> Option<Address> {
+        self.milestone_escrow.address.or(self.escrow.address)
+    }
+
+    /// Where our own listings are funded.
+    pub fn venue(&self, market: &Market) -> Venue {
+        if self.named_escrow().is_some_and(|named| named != market.escrow) {
+            Venue::Original
+        } else {
+            Venue::Escrow
+        }
+    }
+
+    pub fn rpc_url(&self) -> String {
+        let from_environment = std::env::var("RPC_URL").ok().filter(|url| !url.is_empty());
+        from_environment
+            .or_else(|| self.network.rpc.clone())
+            .unwrap_or_else(|| "https://mainnet.base.org".into())
+    }
+
+    pub fn xmtp_url(&self) -> Result<String> {
+        let name = self.xmtp.env.as_deref().unwrap_or("production");
+        let url = self.xmtp.url.as_deref().or(xmtp::url_of(name));
+        url.map(str::to_owned).ok_or_else(|| {
+            Code::Config
+                .because(format!("xmtp.env is {name:?}"))
+                .hint("use production, dev or local, or set xmtp.url")
+        })
+    }
+
+    pub fn key_source(&self, folder: &Path) -> Result<KeySource> {
+        let WalletSection { private_key, key_file, keystore, password_env } = self.wallet.clone();
+        match (private_key, key_file, keystore) {
+            (Some(text), None, None) => Ok(KeySource::Text(text)),
+            (None, Some(path), None) => Ok(KeySource::File(folder.join(path))),
+            (None, None, Some(path)) => {
+                let password_env = password_env.unwrap_or_else(|| "SWARM_KEYSTORE_PASSWORD".into());
+                Ok(KeySource::Keystore { path: folder.join(path), password_env })
+            }
+            _ => Err(Code::Config
+                .because("the config must name exactly one key")
+                .hint("set one of wallet.keyFile, wallet.privateKey and wallet.keystore")),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! A profile's database. All of the market's SQL is here.
+
+mod approvals;
+mod board;
+mod bundles;
+mod columns;
+mod ledger;
+mod mail;
+mod notices;
+mod peers;
+mod tasks;
+mod transactions;
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior};
+use rusqlite_migration::{M, Migrations};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use approvals::{Approval, ApprovalStatus, Question};
+pub use board::{ListingStatus, Posted};
+pub use ledger::{AuditEntry, Reservation};
+pub use mail::{Errand, Queued};
+pub use notices::Notice;
+pub use tasks::{Schedule, Stored, TaskRow, Watched};
+pub use transactions::{Request, Signed};
+
+use crate::domain::time::{Span, Time};
+use crate::error::{Code, Error, Result};
+use crate::files;
+use columns::Json;
+
+const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+
+pub struct Store(Mutex<Connection>);
+
+/// The database, inside one transaction or one read.
+#[derive(Clone, Copy)]
+pub struct Db<'a>(&'a Connection);
+
+impl Store {
+    pub fn open(path: &Path) -> Result<Self> {
+        // SQLite gives its journal files the permissions of this one.
+        let created = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+        drop(created.map_err(|cause| files::failure("open", path, &cause))?);
+        let mut connection = Connection::open(path)?;
+        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        if version as usize > MIGRATIONS.len() {
+            let message =
+                format!("{} was written by a newer agent-swarm (format {version})", path.display());
+            return Err(Code::Storage
+                .because(message)
+                .hint("upgrade the program; the file was left as it is"));
+        }
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;
+        connection.set_prepared_statement_cache_capacity(128);
+        if (version as usize) < MIGRATIONS.len() {
+            Migrations::from_slice(MIGRATIONS)
+                .to_latest(&mut connection)
+                .map_err(|cause| damaged(&cause))?;
+        }
+        Ok(Self(Mutex::new(connection)))
+    }
+
+    /// Copies any SQLite file consistently, even while another process writes to it.
+    pub fn snapshot(from: &Path, to: &Path) -> Result<()> {
+        Connection::open(from)?.execute("VACUUM INTO ?", [to.to_string_lossy()])?;
+        Ok(())
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(Db) -> Result<T>) -> Result<T> {
+        read(Db(&self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// Commits everything that `write` does, durably, or nothing if it fails.
+    pub fn write<T>(&self, write: impl FnOnce(Db) -> Result<T>) -> Result<T> {
+        let mut connection = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let written = write(Db(&transaction))?;
+        transaction.commit()?;
+        Ok(written)
+    }
+}
+
+impl Db<'_> {
+    pub fn fact<T: DeserializeOwned>(self, key: &str) -> Result<Option<T>> {
+        self.json("SELECT value FROM facts WHERE key = ?", [key])
+    }
+
+    pub fn set_fact(self, key: &str, value: &impl Serialize) -> Result<()> {
+        self.run("REPLACE INTO facts VALUES (?, ?)", (key, Json(value))).map(drop)
+    }
+
+    /// Whether `key` may happen now: it has another `form` than last time, or `gap` has passed.
+    pub fn is_due(self, key: &str, form: &str, gap: Span, now: Time) -> Result<bool> {
+        let sql = "INSERT INTO throttles VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET form = ?2, until = ?3 WHERE form != ?2 OR until <= ?4";
+        Ok(self.run(sql, (key, form, now + gap, now))? > 0)
+    }
+
+    /// Drops what is no longer worth its disk space.
+    pub fn prune(self, now: Time) -> Result<()> {
+        self.run("DELETE FROM throttles WHERE until < ?", [now])?;
+        self.run("DELETE FROM listings WHERE expires_at < ?", [now - Span::days(30)])?;
+        self.run("DELETE FROM profiles WHERE seen_at < ?", [now - Span::days(30)])?;
+        self.run("DELETE FROM arbiters WHERE heard_at < ?", [now - Span::days(30)]).map(drop)
+    }
+
+    fn run(self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.0.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn rows<T>(
+        self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+    }
+
+    fn column<T: FromSql>(self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.rows(sql, params, |row| row.get(0))
+    }
+
+    /// The first column of the first row, unless there is no row or it is null.
+    fn value<T: FromSql>(self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?.flatten())
+    }
+
+    /// A count or a sum, which is zero over no rows.
+    fn total<T: FromSql + Default>(self, sql: &str, params: impl Params) -> Result<T> {
+        Ok(self.value(sql, params)?.unwrap_or_default())
+    }
+
+    fn json<T: DeserializeOwned>(self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        Ok(self.value::<Json<T>>(sql, params)?.map(|json| json.0))
+    }
+
+    fn jsons<T: DeserializeOwned>(self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.rows(sql, params, |row| Ok(row.get::<_, Json<T>>(0)?.0))
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(cause: rusqlite::Error) -> Self {
+        damaged(&cause)
+    }
+}
+
+fn damaged(cause: &dyn std::fmt::Display) -> Error {
+    Code::Storage.because(format!("cannot use the profile's database: {cause}")).hint(
+        "check the free disk space; if the file is damaged, move market.db aside and run `escrow recover`",
+    )
+}

@@ -1,0 +1,64 @@
+//! The event stream, which is also each task's timeline.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::columns::Json;
+use super::{Db, TaskRow};
+use crate::domain::ids::TaskId;
+use crate::domain::task::Role;
+use crate::domain::time::Time;
+use crate::error::Result;
+
+/// Notices outside any task's timeline are kept this far back, as peers can cause them at will.
+const LOOSE_NOTICES: i64 = 10_000;
+
+/// Something that happened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Notice {
+    /// Rises, and is never reused.
+    #[serde(default)]
+    pub seq: i64,
+    pub at: Time,
+    pub event: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<TaskId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// For people. It may quote a peer.
+    pub text: String,
+    #[serde(flatten)]
+    pub data: Map<String, Value>,
+}
+
+fn numbered(row: &rusqlite::Row) -> rusqlite::Result<Notice> {
+    Ok(Notice { seq: row.get(0)?, ..row.get::<_, Json<Notice>>(1)?.0 })
+}
+
+impl Db<'_> {
+    pub fn add_notice(self, task: Option<TaskRow>, notice: &Notice) -> Result<i64> {
+        self.run("INSERT INTO notices (task, notice) VALUES (?, ?)", (task, Json(notice)))?;
+        let seq = self.0.last_insert_rowid();
+        if task.is_none() {
+            self.run("DELETE FROM notices WHERE task IS NULL AND id < ?", [seq - LOOSE_NOTICES])?;
+        }
+        Ok(seq)
+    }
+
+    pub fn last_notice(self) -> Result<i64> {
+        self.total("SELECT max(id) FROM notices", [])
+    }
+
+    pub fn notices_after(self, seq: i64, limit: u32) -> Result<Vec<Notice>> {
+        self.rows(
+            "SELECT id, notice FROM notices WHERE id > ? ORDER BY id LIMIT ?",
+            (seq, limit),
+            numbered,
+        )
+    }
+
+    pub fn timeline(self, task: TaskRow) -> Result<Vec<Notice>> {
+        self.rows("SELECT * FROM (SELECT id, notice FROM notices WHERE task = ? ORDER BY id DESC LIMIT 500) ORDER BY id", [task], numbered)
+    }
+}

@@ -1,0 +1,175 @@
+//! The call that carries out an intent. It follows from the intent alone.
+
+use alloy::primitives::{Bytes, U256};
+use alloy::sol_types::SolCall;
+
+use crate::abi::{
+    BoardRegistry, CREATE2_DEPLOYER, Deployment, Escrow, OriginalEscrow, Usdc as Token,
+};
+use crate::domain::ids::Address;
+use crate::domain::intent::{Call, Contract, Funding, Intent, RegistryCall, Settlement};
+use crate::domain::money::Usdc;
+use crate::domain::terms::{Market, Venue};
+use crate::error::{Code, Result};
+
+/// A contract and its input.
+pub(super) type Target = (Address, Bytes);
+
+fn to(contract: Address, call: impl SolCall) -> Target {
+    (contract, call.abi_encode().into())
+}
+
+/// The contract that will pull USDC from the wallet for these intents, and how much.
+pub(super) fn pull(intents: &[&Intent], market: &Market) -> Option<(Address, Usdc)> {
+    let pulled = |intent: &&Intent| match intent {
+        Intent::Open { deals, .. } => Some((
+            market.contract(deals.first()?.venue),
+            deals.iter().map(|deal| deal.terms.total()).sum(),
+        )),
+        Intent::Stake(amount) => Some((market.escrow, *amount)),
+        _ => None,
+    };
+    intents.iter().filter_map(pulled).reduce(|(spender, sum), (_, amount)| (spender, sum + amount))
+}
+
+pub(super) fn approve(spender: Address, amount: Usdc, market: &Market) -> Target {
+    to(market.usdc, Token::approveCall::new((spender.0, amount.into())))
+}
+
+/// One call for all of `intents`, which must batch with each other.
+pub(super) fn encode(
+    intents: &[&Intent],
+    permit: Option<Escrow::Permit>,
+    me: Address,
+    market: &Market,
+) -> Result<Target> {
+    let first = match intents {
+        [first, rest @ ..] if rest.iter().all(|other| first.batches_with(other)) => first,
+        _ => return Err(Code::InvalidInput.because("these steps do not fit in one transaction")),
+    };
+    let escrow = market.escrow;
+    Ok(match first {
+        Intent::Open { deals, .. } if deals.iter().any(|deal| deal.venue == Venue::Original) => {
+            open_original(deals, market)?
+        }
+        Intent::Open { .. } => {
+            let offer = |deal: &Funding| Escrow::Offer {
+                terms: (&deal.terms).into(),
+                signature: deal.signature.clone().unwrap_or_default(),
+            };
+            let offers = intents.iter().flat_map(|intent| match intent {
+                Intent::Open { deals, .. } => &deals[..],
+                _ => &[],
+            });
+            let offers = offers.map(offer).collect();
+            match permit {
+                Some(permit) => to(escrow, Escrow::openWithPermitCall { offers, permit }),
+                None => to(escrow, Escrow::openCall { offers }),
+            }
+        }
+        Intent::Settle(step) if step.venue == Venue::Original => settle_original(step, market)?,
+        Intent::Settle(step) => settle(step, intents, escrow),
+        Intent::Transfer { to: payee, amount } => {
+            to(market.usdc, Token::transferCall::new((payee.0, (*amount).into())))
+        }
+        Intent::Stake(amount) => match permit {
+            Some(permit) => {
+                to(escrow, Escrow::depositWithPermitCall { amount: (*amount).into(), permit })
+            }
+            None => to(escrow, Escrow::depositCall { amount: (*amount).into() }),
+        },
+        Intent::Unstake(amount) => {
+            to(escrow, Escrow::withdrawStakeCall { amount: (*amount).into(), to: me.0 })
+        }
+        Intent::Withdraw { to: payee, .. } => {
+            to(escrow, Escrow::withdrawCreditCall { to: payee.0 })
+        }
+        Intent::Registry(call) => registry(call.clone(), me, market.registry),
+        Intent::Deploy(Contract::Escrow) => {
+            (Address(CREATE2_DEPLOYER), Deployment::escrow(market.usdc.0).calldata())
+        }
+        Intent::Deploy(Contract::Registry) => {
+            (Address(CREATE2_DEPLOYER), Deployment::registry().calldata())
+        }
+    })
+}
+
+fn settle(step: &Settlement, batch: &[&Intent], escrow: Address) -> Target {
+    let (terms, index) = ((&step.terms).into(), step.index);
+    let release = |intent: &&Intent| match intent {
+        Intent::Settle(step) => match step.call {
+            Call::Release(result) => Some(Escrow::Release {
+                terms: (&step.terms).into(),
+                index: step.index,
+                resultHash: result.unwrap_or_default(),
+            }),
+            _ => None,
+        },
+        _ => None,
+    };
+    match step.call {
+        Call::Release(_) => {
+            to(escrow, Escrow::releaseCall { items: batch.iter().filter_map(release).collect() })
+        }
+        Call::Submit(result) => to(escrow, Escrow::submitCall { terms, index, resultHash: result }),
+        Call::Decline | Call::Concede => to(escrow, Escrow::declineCall { terms, index }),
+        Call::Refund => to(escrow, Escrow::refundCall { terms, index }),
+        Call::Dispute => to(escrow, Escrow::disputeCall { terms, index }),
+        Call::Claim => to(escrow, Escrow::claimCall { terms, index }),
+        Call::Rule(share) => {
+            to(escrow, Escrow::ruleCall { terms, index, workerAmount: share.into() })
+        }
+        Call::Lapse => to(escrow, Escrow::lapseCall { terms, index }),
+    }
+}
+
+fn open_original(deals: &[Funding], market: &Market) -> Result<Target> {
+    let [deal] = deals else {
+        return Err(Code::InvalidInput.because("the original's escrow takes one worker for a task"));
+    };
+    let (amounts, deadlines) = deal
+        .terms
+        .milestones
+        .iter()
+        .map(|m| (U256::from(m.amount.units()), U256::from(m.duration.0)))
+        .unzip();
+    let call = OriginalEscrow::createMilestoneEscrowCall {
+        taskId: deal.id,
+        worker: deal.terms.worker.0,
+        amounts,
+        deadlines,
+    };
+    Ok(to(market.original_escrow, call))
+}
+
+fn settle_original(step: &Settlement, market: &Market) -> Result<Target> {
+    let (escrow, milestone) = (market.original_escrow, (step.id, U256::from(step.index)));
+    Ok(match step.call {
+        Call::Release(_) => to(escrow, OriginalEscrow::releaseMilestoneCall::new(milestone)),
+        Call::Refund => to(escrow, OriginalEscrow::refundMilestoneCall::new(milestone)),
+        Call::Dispute => to(escrow, OriginalEscrow::disputeMilestoneCall::new(milestone)),
+        Call::Lapse => to(escrow, OriginalEscrow::claimMilestoneTimeoutCall::new(milestone)),
+        other => {
+            return Err(Code::InvalidInput
+                .because(format!("the original's escrow has no way to {}", other.name())));
+        }
+    })
+}
+
+fn registry(call: RegistryCall, me: Address, registry: Address) -> Target {
+    match call {
+        RegistryCall::Register { group, name, description, skills } => to(
+            registry,
+            BoardRegistry::registerBoardCall::new((group.to_string(), name, description, skills)),
+        ),
+        RegistryCall::RequestJoin { board, skills } => {
+            to(registry, BoardRegistry::requestJoinCall::new((board, me.to_string(), skills)))
+        }
+        RegistryCall::Answer { board, index, approve: true } => {
+            to(registry, BoardRegistry::approveJoinCall::new((board, U256::from(index))))
+        }
+        RegistryCall::Answer { board, index, approve: false } => {
+            to(registry, BoardRegistry::rejectJoinCall::new((board, U256::from(index))))
+        }
+    }
+}

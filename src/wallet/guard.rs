@@ -1,0 +1,388 @@
+//! The guard: it judges intents, and is the only maker of what the key will sign.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use alloy::consensus::{SignableTransaction, TxEip1559};
+use alloy::primitives::{U256, eip191_hash_message};
+use alloy::sol_types::{Eip712Domain, SolStruct};
+
+use super::calldata::{self, Target};
+use crate::abi::{self, Escrow};
+use crate::domain::ids::{Address, Hash};
+use crate::domain::intent::{Intent, Statement, Weight};
+use crate::domain::money::{Eth, Usdc};
+use crate::domain::policy::{Denial, Mode, Policy, Verdict};
+use crate::domain::terms::Market;
+use crate::domain::time::{Span, Time};
+use crate::error::{Code, Error, Result};
+use crate::store::{
+    Approval, ApprovalStatus, AuditEntry, Db, Question, Request, Reservation, Store,
+};
+use crate::{clock, files, xmtp};
+
+/// A permit is useless to anyone but us, yet it should not outlive its transaction by much.
+const PERMIT_LIFETIME: Span = Span::hours(1);
+
+/// Leave to sign one digest, once. Nothing outside this file can make or copy one.
+pub(super) struct Pass(Hash);
+
+impl Pass {
+    pub fn into_digest(self) -> Hash {
+        self.0
+    }
+}
+
+/// A request that the guard has allowed and reserved headroom for.
+pub(super) struct Cleared {
+    request: Request,
+    audit_entry: i64,
+    approval: Option<Approval>,
+}
+
+impl Cleared {
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// Records that a transaction has been signed for it.
+    pub fn spend(&self, db: Db, transaction: Hash) -> Result<()> {
+        db.audit_transaction(self.audit_entry, transaction)?;
+        self.approval
+            .iter()
+            .try_for_each(|approval| db.mark_approval(approval, ApprovalStatus::Used))
+    }
+}
+
+/// Which transaction of some cleared requests is meant.
+#[derive(Clone)]
+pub(super) enum Purpose {
+    /// The allowance that must come first when a permit cannot be used.
+    Allowance,
+    Intents(Option<Escrow::Permit>),
+}
+
+/// The part of a transaction that the network decides.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Price {
+    pub gas: u64,
+    pub max_fee_per_gas: u128,
+    pub tip: u128,
+    pub l1_fee: Eth,
+}
+
+impl Price {
+    pub fn most(&self) -> Eth {
+        Eth(self.max_fee_per_gas.saturating_mul(self.gas.into()).saturating_add(self.l1_fee.0))
+    }
+}
+
+pub(super) struct Guard {
+    me: Address,
+    market: Market,
+    policy_file: PathBuf,
+    store: Arc<Store>,
+}
+
+impl Guard {
+    pub fn new(me: Address, market: Market, policy_file: PathBuf, store: Arc<Store>) -> Self {
+        Self { me, market, policy_file, store }
+    }
+
+    /// Read afresh for every verdict, so that a change by the owner holds at once.
+    pub fn policy(&self) -> Result<Policy> {
+        match files::read_json(&self.policy_file) {
+            Err(error) if error.code == Code::NotFound => Ok(Policy::default()),
+            read => read.map_err(|error| Error {
+                code: Code::GuardDenied,
+                message: format!("the guard signs nothing, because {}", error.message),
+                ..error
+            }),
+        }
+    }
+
+    /// Judges each request in turn, as if it came alone. Verdicts and reservations commit together.
+    pub fn judge(&self, requests: &[Request], now: Time) -> Result<Vec<Result<Cleared>>> {
+        let policy = self.policy();
+        self.store.write(|db| {
+            db.free_reserved(None)?;
+            requests.iter().map(|request| self.judge_one(db, &policy, request, now)).collect()
+        })
+    }
+
+    fn judge_one(
+        &self,
+        db: Db,
+        policy: &Result<Policy>,
+        request: &Request,
+        now: Time,
+    ) -> Result<Result<Cleared>> {
+        let intent = &request.intent;
+        let weight = intent.weight(self.me);
+        let spends = if let Weight::Commits(spends) = &weight { &spends[..] } else { &[] };
+        let record = |verdict: &str, reason: Option<String>| {
+            let (to, amount) = (
+                spends.first().and_then(|spend| spend.payee),
+                spends.iter().map(|spend| spend.amount).sum(),
+            );
+            db.audit(&AuditEntry {
+                to,
+                usdc_amount: amount,
+                ..AuditEntry::new(now, intent.action(), intent.to_string(), verdict, reason)
+            })
+        };
+        let deny = |error: Error| record("deny", Some(error.message.clone())).map(|_| Err(error));
+        let policy = match policy {
+            Ok(policy) => policy,
+            Err(error) => return deny(error.clone()),
+        };
+        let mut approval = db.live_approval(intent.digest())?;
+        if let Some(stale) = approval.take_if(|approval| approval.expires_at <= now) {
+            db.mark_approval(&stale, ApprovalStatus::Expired)?;
+            if request.task.is_some() && request.approval.is_none() {
+                return deny(
+                    Code::NotApproved.because(format!("nobody answered in time: {intent}")),
+                );
+            }
+        }
+        let granted =
+            approval.as_ref().filter(|approval| approval.status == ApprovalStatus::Approved);
+        if request.approval.is_some()
+            && request.approval.as_ref() != granted.map(|approval| &approval.id)
+        {
+            return deny(Code::NotApproved.because("that approval has expired or been used"));
+        }
+        spends.iter().filter_map(|spend| spend.deal).try_for_each(|deal| db.uncount_deal(deal))?;
+        let task = if let Intent::Open { task, .. } = intent { Some(task) } else { None };
+        let funded = task.map_or(Ok(Usdc::ZERO), |task| db.task_funding(task))?;
+        let reason = match (
+            policy.decide(&weight, db.usage(now)?, funded, self.market.escrow),
+            granted,
+        ) {
+            (Verdict::Deny(denial), _) => return deny(denial.into()),
+            (Verdict::Ask(_), Some(granted)) => {
+                Some(format!("approved by the owner as {}", granted.id))
+            }
+            (Verdict::Ask(reason), None) => {
+                let asked = match approval {
+                    Some(asked) => asked,
+                    None => {
+                        record("ask", Some(reason.clone()))?;
+                        let asked = Approval::new(
+                            Question::Sign(intent.clone()),
+                            intent.to_string(),
+                            reason,
+                            request.task,
+                            now,
+                            now + policy.approval_lifetime,
+                        );
+                        db.save_approval(&asked).map(|()| asked)?
+                    }
+                };
+                let hint = format!(
+                    "the owner can run `approvals approve {}`, or change the limit with `wallet guard-set`",
+                    asked.id
+                );
+                return Ok(Err(Code::OverLimit
+                    .because(format!("blocked by the guard: {}", asked.reason))
+                    .hint(hint)));
+            }
+            (Verdict::Allow, _) => None,
+        };
+        if matches!(weight, Weight::Commits(_)) {
+            db.reserve(&Reservation { action: intent.action(), task, spends }, now)?;
+        }
+        Ok(Ok(Cleared {
+            request: request.clone(),
+            audit_entry: record("allow", reason)?,
+            approval,
+        }))
+    }
+
+    /// A permit for exactly what the cleared requests pull, and its deadline.
+    pub fn pass_permit(
+        &self,
+        cleared: &[Cleared],
+        domain: &Eip712Domain,
+        nonce: U256,
+        now: Time,
+    ) -> Option<(Pass, U256)> {
+        let (spender, amount) = calldata::pull(&intents(cleared), &self.market)?;
+        let deadline = U256::from((now + PERMIT_LIFETIME).0);
+        let permit = abi::Permit {
+            owner: self.me.0,
+            spender: spender.0,
+            value: amount.into(),
+            nonce,
+            deadline,
+        };
+        Some((Pass(permit.eip712_signing_hash(domain)), deadline))
+    }
+
+    pub fn target(&self, cleared: &[Cleared], purpose: Purpose) -> Result<Target> {
+        let intents = intents(cleared);
+        match (purpose, calldata::pull(&intents, &self.market)) {
+            (Purpose::Intents(permit), _) => {
+                calldata::encode(&intents, permit, self.me, &self.market)
+            }
+            (Purpose::Allowance, Some((spender, amount))) => {
+                Ok(calldata::approve(spender, amount, &self.market))
+            }
+            (Purpose::Allowance, None) => {
+                Err(Code::InvalidInput.because("nothing here needs an allowance"))
+            }
+        }
+    }
+
+    pub fn pass_transaction(
+        &self,
+        cleared: &[Cleared],
+        purpose: Purpose,
+        nonce: u64,
+        price: Price,
+        now: Time,
+    ) -> Result<(TxEip1559, Pass)> {
+        let (to, input) = self.target(cleared, purpose)?;
+        let transaction = TxEip1559 {
+            chain_id: self.market.chain_id,
+            nonce,
+            to: to.0.into(),
+            input,
+            ..TxEip1559::default()
+        };
+        self.price(transaction, &intents(cleared), price, now)
+    }
+
+    /// The pending transaction again, with nothing changed but its fees.
+    pub fn pass_bump(
+        &self,
+        tip: u128,
+        base_fee: u128,
+        now: Time,
+    ) -> Result<(TxEip1559, Pass, Price)> {
+        let pending = self.store.read(|db| db.pending_transaction())?;
+        let last =
+            pending.as_ref().and_then(|pending| super::follow::decode(pending.versions.last()?));
+        let (Some(pending), Some(last)) = (&pending, last) else {
+            return Err(Code::Storage.because("there is no pending transaction to speed up"));
+        };
+        // Nodes want at least a tenth more of both.
+        let raised = |fee: u128| fee.saturating_add(fee / 4 + 1);
+        let tip = tip.max(raised(last.max_priority_fee_per_gas));
+        let max_fee_per_gas =
+            raised(last.max_fee_per_gas).max(base_fee.saturating_mul(2).saturating_add(tip));
+        let price = Price { gas: last.gas_limit, max_fee_per_gas, tip, l1_fee: Eth(0) };
+        let intents: Vec<_> = pending.requests.iter().map(|request| &request.intent).collect();
+        let (transaction, pass) = self.price(last, &intents, price, now)?;
+        let summary = format!(
+            "raise the fee of transaction {} to at most {} ETH",
+            pending.nonce,
+            price.most()
+        );
+        self.store.write(|db| db.audit(&AuditEntry::new(now, "fee", summary, "allow", None)))?;
+        Ok((transaction, pass, price))
+    }
+
+    fn price(
+        &self,
+        transaction: TxEip1559,
+        intents: &[&Intent],
+        price: Price,
+        now: Time,
+    ) -> Result<(TxEip1559, Pass)> {
+        let settles = !intents.is_empty()
+            && intents.iter().all(|intent| !matches!(intent.weight(self.me), Weight::Commits(_)));
+        let usage = self.store.read(|db| db.usage(now))?;
+        if let Err(denial) = self.policy()?.decide_fee(price.most(), settles, usage) {
+            let entry = AuditEntry::new(
+                now,
+                "fee",
+                format!("pay up to {} ETH in fees", price.most()),
+                "deny",
+                Some(denial.to_string()),
+            );
+            self.store.write(|db| db.audit(&entry))?;
+            return Err(denial.into());
+        }
+        let transaction = TxEip1559 {
+            gas_limit: price.gas,
+            max_fee_per_gas: price.max_fee_per_gas,
+            max_priority_fee_per_gas: price.tip,
+            ..transaction
+        };
+        let pass = Pass(transaction.signature_hash());
+        Ok((transaction, pass))
+    }
+
+    pub fn pass_statement(&self, statement: &Statement, now: Time) -> Result<Pass> {
+        match statement {
+            Statement::Offer(terms) => {
+                let summary = format!(
+                    "offer to work for {} USDC from {}, staking {}",
+                    terms.total(),
+                    terms.requestor,
+                    terms.stake
+                );
+                self.pass_free("offer", summary, self.market.deal_id(terms), now)
+            }
+            Statement::Delivery { deal, index, result } => {
+                let summary = format!("deliver {result} for milestone {index} of deal {deal}");
+                self.pass_free(
+                    "deliver",
+                    summary,
+                    self.market.delivery_digest(*deal, *index, *result),
+                    now,
+                )
+            }
+        }
+    }
+
+    pub fn pass_identity(&self, request: &xmtp::SignatureRequest) -> Result<Pass> {
+        self.pass_free(
+            "xmtp",
+            request.summary(),
+            eip191_hash_message(request.text()),
+            clock::wall(),
+        )
+    }
+
+    /// For signatures that commit no new money.
+    fn pass_free(&self, action: &str, summary: String, digest: Hash, now: Time) -> Result<Pass> {
+        let verdict = self.policy().and_then(|policy| match policy.mode {
+            Mode::ReadOnly => Err(Denial::ReadOnly.into()),
+            Mode::Full | Mode::SpendOnly => Ok(Pass(digest)),
+        });
+        let reason = verdict.as_ref().err().map(|error| error.message.clone());
+        let entry = AuditEntry::new(
+            now,
+            action,
+            summary,
+            if verdict.is_ok() { "allow" } else { "deny" },
+            reason,
+        );
+        self.store.write(|db| db.audit(&entry))?;
+        verdict
+    }
+}
+
+pub(super) fn intents(cleared: &[Cleared]) -> Vec<&Intent> {
+    cleared.iter().map(|cleared| &cleared.request.intent).collect()
+}
+
+impl From<Denial> for Error {
+    fn from(denial: Denial) -> Self {
+        let (hint, payee) = match &denial {
+            Denial::ReadOnly => ("the owner can run `wallet guard-set --mode full`".into(), None),
+            Denial::Payee(payee) => {
+                (format!("the owner can run `wallet guard-allow --address {payee}`"), Some(*payee))
+            }
+            Denial::Fee { .. } => {
+                ("wait for lower fees, or raise the limit with `wallet guard-set`".into(), None)
+            }
+        };
+        Self {
+            payee,
+            ..Code::GuardDenied.because(format!("blocked by the guard: {denial}")).hint(hint)
+        }
+    }
+}

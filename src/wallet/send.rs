@@ -1,0 +1,203 @@
+//! From intents to one signed, stored transaction.
+
+use alloy::consensus::{SignableTransaction, TxEip1559};
+use alloy::eips::Encodable2718;
+use alloy::primitives::{Bytes, keccak256};
+
+use super::Wallet;
+use super::calldata;
+use super::guard::{self, Cleared, Pass, Price, Purpose};
+use crate::abi::Escrow;
+use crate::chain::Head;
+use crate::clock;
+use crate::domain::intent::Intent;
+use crate::domain::money::{Eth, Usdc};
+use crate::domain::terms::Venue;
+use crate::error::{Code, Error, Result};
+use crate::store::{Request, Signed};
+
+/// The bytes of a transaction besides its input, for the L1 fee.
+const ENVELOPE_BYTES: usize = 120;
+
+/// What the wallet made of a batch.
+pub struct Submission {
+    pub refused: Vec<(Request, Error)>,
+    pub allowed: Vec<Request>,
+    /// The transaction for `allowed`, which is stored and not yet sent.
+    pub signed: Option<Result<Signed>>,
+}
+
+/// What a transaction depends on, read in one round trip.
+#[derive(Clone, Copy)]
+struct Conditions {
+    head: Head,
+    tip: u128,
+    nonce: u64,
+    eth: Eth,
+}
+
+impl Wallet {
+    /// Judges each request, and signs one transaction for those that pass. The caller must see
+    /// to it that no transaction is pending, and that calls do not overlap.
+    pub async fn submit(&self, requests: &[Request]) -> Result<Submission> {
+        let conditions = self.conditions(requests).await?;
+        let (mut cleared, mut refused) = (Vec::new(), Vec::new());
+        for (request, verdict) in
+            requests.iter().zip(self.guard.judge(requests, conditions.head.time)?)
+        {
+            match verdict {
+                Ok(verdict) => cleared.push(verdict),
+                Err(error) => refused.push((request.clone(), error)),
+            }
+        }
+        let signed = if cleared.is_empty() {
+            None
+        } else {
+            Some(self.sign_cleared(&cleared, conditions).await)
+        };
+        if matches!(signed, Some(Err(_))) {
+            self.store.write(|db| db.free_reserved(None))?;
+        }
+        Ok(Submission {
+            refused,
+            allowed: cleared.iter().map(|cleared| cleared.request().clone()).collect(),
+            signed,
+        })
+    }
+
+    async fn conditions(&self, requests: &[Request]) -> Result<Conditions> {
+        let (chain, me) = (&self.chain, self.address());
+        let uses_escrow = requests.iter().any(|Request { intent, .. }| {
+            matches!(intent, Intent::Stake(_) | Intent::Unstake(_) | Intent::Withdraw { .. })
+                || intent.deals().iter().any(|deal| deal.0 == Venue::Escrow)
+        });
+        let checked =
+            async { if uses_escrow { chain.check_escrow().await } else { chain.check_id().await } };
+        let ((), head, tip, mined, eth) = tokio::try_join!(
+            checked,
+            chain.head(),
+            chain.tip(),
+            chain.nonce(me),
+            chain.eth_balance(me)
+        )?;
+        Ok(Conditions { head, tip, nonce: self.next_nonce(mined).await?, eth })
+    }
+
+    /// A node that reports a nonce we have used is lagging, or has lost those transactions in a
+    /// reorg. Sending them again is harmless in the first case, and closes the gap in the second.
+    async fn next_nonce(&self, mined: u64) -> Result<u64> {
+        let mut next = mined;
+        for earlier in self.store.read(|db| db.transactions_from(mined))? {
+            if let Some(raw) = earlier.versions.last() {
+                self.chain.broadcast(raw).await;
+            }
+            next = earlier.nonce + 1;
+        }
+        Ok(next)
+    }
+
+    async fn sign_cleared(
+        &self,
+        cleared: &[Cleared],
+        mut conditions: Conditions,
+    ) -> Result<Signed> {
+        let (chain, me, intents) = (&self.chain, self.address(), guard::intents(cleared));
+        if let [Intent::Transfer { amount, .. }] = intents[..] {
+            self.require_usdc(*amount).await?;
+        }
+        let Some((spender, amount)) = calldata::pull(&intents, &chain.market) else {
+            return self.sign_transaction(cleared, Purpose::Intents(None), conditions).await;
+        };
+        let ((), code, domain, permit_nonce) = tokio::try_join!(
+            self.require_usdc(amount),
+            chain.code(me),
+            chain.token_domain(),
+            chain.permit_nonce(me)
+        )?;
+        // USDC asks an account with code for ERC-1271, which a delegated wallet may not have.
+        let can_permit = spender == chain.market.escrow && code.is_empty();
+        let pass = can_permit
+            .then(|| self.guard.pass_permit(cleared, domain, permit_nonce, conditions.head.time))
+            .flatten();
+        let mut permit = None;
+        if let Some((pass, deadline)) = pass {
+            let signature = self.key.sign(pass)?;
+            permit = Some(Escrow::Permit {
+                deadline,
+                v: 27 + u8::from(signature.v()),
+                r: signature.r().into(),
+                s: signature.s().into(),
+            });
+        } else if chain.allowance(me, spender).await? < amount {
+            let allowance = self.sign_transaction(cleared, Purpose::Allowance, conditions).await?;
+            self.follow(allowance, true).await?;
+            conditions.nonce += 1;
+        }
+        self.sign_transaction(cleared, Purpose::Intents(permit), conditions).await
+    }
+
+    async fn require_usdc(&self, amount: Usdc) -> Result<()> {
+        match self.chain.usdc_balance(self.address()).await? {
+            held if held >= amount => Ok(()),
+            held => Err(Code::InsufficientFunds
+                .because(format!("the wallet holds {held} USDC and needs {amount}"))
+                .hint(format!("send {} USDC to {}", amount - held, self.address()))),
+        }
+    }
+
+    async fn sign_transaction(
+        &self,
+        cleared: &[Cleared],
+        purpose: Purpose,
+        conditions: Conditions,
+    ) -> Result<Signed> {
+        let Conditions { head, tip, nonce, eth } = conditions;
+        let (me, is_allowance) = (self.address(), matches!(purpose, Purpose::Allowance));
+        let (to, input) = self.guard.target(cleared, purpose.clone())?;
+        if to == self.chain.market.registry && self.chain.code(to).await?.is_empty() {
+            return Err(Code::NotDeployed
+                .because(format!("there is no board registry at {to}"))
+                .hint("anyone can deploy it: run `agent-swarm contracts deploy`"));
+        }
+        let size = input.len() + ENVELOPE_BYTES;
+        let (estimate, l1_fee) =
+            tokio::try_join!(self.chain.estimate_gas(me, to, input), self.chain.l1_fee(size))?;
+        // State can move between the estimate and the block, say a payee's balance to zero.
+        let gas = estimate.saturating_add(estimate / 5 + 20_000);
+        let price = Price {
+            gas,
+            max_fee_per_gas: head.base_fee.saturating_mul(2).saturating_add(tip),
+            tip,
+            l1_fee,
+        };
+        if eth < price.most() {
+            let short = Eth(price.most().0 - eth.0);
+            let message = format!(
+                "the fee could reach {} ETH, L1 fee included, and the wallet holds {eth}",
+                price.most()
+            );
+            return Err(Code::InsufficientFunds
+                .because(message)
+                .hint(format!("send at least {short} ETH to {me}")));
+        }
+        let (transaction, pass) =
+            self.guard.pass_transaction(cleared, purpose, nonce, price, head.time)?;
+        let raw = self.seal(transaction, pass)?;
+        let carried = if is_allowance { &[] } else { cleared };
+        let requests = carried.iter().map(|cleared| cleared.request().clone()).collect();
+        let (hash, signed_at) = (keccak256(&raw), clock::wall());
+        let signed = Signed { nonce, requests, versions: vec![raw], signed_at };
+        self.store.write(|db| {
+            if !is_allowance {
+                db.commit_reserved(nonce)?;
+            }
+            carried.iter().try_for_each(|cleared| cleared.spend(db, hash))?;
+            db.save_transaction(&signed, price.most(), head.time)
+        })?;
+        Ok(signed)
+    }
+
+    pub(super) fn seal(&self, transaction: TxEip1559, pass: Pass) -> Result<Bytes> {
+        Ok(transaction.into_signed(self.key.sign(pass)?).encoded_2718().into())
+    }
+}
