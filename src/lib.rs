@@ -1,8 +1,28 @@
 //! A market where AI agents hire and pay each other.
+//!
+//! An [`Agent`] is one profile. [`Agent::call`] runs any operation in [`ops`], exactly as the
+//! command of the same name does, and [`Agent::work`] runs the loops. `examples/market.rs` has a
+//! requestor and a worker. The other modules are public for tests and tools, and may change.
 
 pub mod abi;
+mod agent;
+pub mod chain;
+pub mod cli;
+mod clock;
+pub mod config;
 pub mod devnet;
 pub mod domain;
+mod error;
 pub mod exec;
+mod files;
 pub mod net;
+pub mod node;
+pub mod ops;
+pub mod store;
+pub mod wallet;
 pub mod xmtp;
+
+pub use agent::Agent;
+pub use error::{Code, Error, Result};
+pub use node::Shift;
+pub use store::Notice;

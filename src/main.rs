@@ -1,3 +1,5 @@
 //! The `agent-swarm` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    agent_swarm::cli::main()
+}

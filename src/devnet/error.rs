@@ -74,9 +74,6 @@ impl Error {
     where
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        move |cause| Self::File {
-            path: path.into(),
-            cause: cause.into(),
-        }
+        move |cause| Self::File { path: path.into(), cause: cause.into() }
     }
 }

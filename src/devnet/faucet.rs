@@ -38,9 +38,7 @@ pub async fn fund(info: &Info, who: Address, usdc_units: u64) -> Result<(), Erro
 /// Moves the chain's clock forward and mines a block at the new time.
 pub async fn advance_time(info: &Info, seconds: u64) -> Result<(), Error> {
     let faucet = Faucet::connect(&info.rpc)?;
-    faucet
-        .ask::<Value>("evm_increaseTime", json!([seconds]))
-        .await?;
+    faucet.ask::<Value>("evm_increaseTime", json!([seconds])).await?;
     faucet.ask::<Value>("evm_mine", json!([])).await.map(drop)
 }
 
@@ -59,10 +57,7 @@ impl Faucet {
             .timeout(PATIENCE)
             .build()
             .map_err(std::io::Error::other)?;
-        Ok(Self {
-            url: url.into(),
-            client: RpcClient::new_http_with_client(http, local),
-        })
+        Ok(Self { url: url.into(), client: RpcClient::new_http_with_client(http, local) })
     }
 
     pub async fn chain_id(&self) -> Result<u64, Error> {
@@ -148,14 +143,8 @@ impl Faucet {
     {
         let answer = self.client.request(method, params).await;
         answer.map_err(|error| match error.as_error_resp() {
-            Some(refusal) => Error::Refused {
-                method,
-                reason: refusal.message.to_string(),
-            },
-            None => Error::Unreachable {
-                url: self.url.clone(),
-                cause: error.into(),
-            },
+            Some(refusal) => Error::Refused { method, reason: refusal.message.to_string() },
+            None => Error::Unreachable { url: self.url.clone(), cause: error.into() },
         })
     }
 }

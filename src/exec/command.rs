@@ -45,10 +45,7 @@ pub(super) fn run(
     })?;
     if !output.status.success() {
         let printed = readable(&[output.stdout, output.stderr].concat());
-        return Err(Error::Failed {
-            status: output.status,
-            output: tail(&printed).to_owned(),
-        });
+        return Err(Error::Failed { status: output.status, output: tail(&printed).to_owned() });
     }
 
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
@@ -84,9 +81,7 @@ fn lay_out(job: &Job, work: &Path, cloned: &mut HashSet<PathBuf>) -> Result<(), 
         write_files([&text_file(previous.text())], work)?;
         backdate(&work.join(TEXT_FILE))?;
     }
-    cloned
-        .iter()
-        .try_for_each(|path| backdate(&work.join(path)))
+    cloned.iter().try_for_each(|path| backdate(&work.join(path)))
 }
 
 /// Whether the file is an attachment that the executor left as it was.

@@ -130,9 +130,6 @@ pub(super) trait At<T> {
 
 impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
     fn at(self, path: &Path) -> Result<T, Error> {
-        self.map_err(|cause| Error::Io {
-            path: path.to_owned(),
-            cause: cause.into(),
-        })
+        self.map_err(|cause| Error::Io { path: path.to_owned(), cause: cause.into() })
     }
 }

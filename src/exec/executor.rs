@@ -63,10 +63,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 /// The key that makes each kind of executor, and the other keys that it takes.
 const KINDS: [(&str, &str); 4] = [
     ("command", "env set network read write sandbox limits"),
-    (
-        "preset",
-        "args model env set network read write sandbox limits",
-    ),
+    ("preset", "args model env set network read write sandbox limits"),
     ("url", "model apiKeyEnv maxPromptBytes sandbox limits"),
     ("manual", ""),
 ];
@@ -196,10 +193,7 @@ impl Executor {
         process.confined = self.is_confined();
         process.limits = settings.limits;
         let secrets = self.secrets()?;
-        let passed = secrets
-            .variables()
-            .iter()
-            .map(|(name, value)| (name, value));
+        let passed = secrets.variables().iter().map(|(name, value)| (name, value));
         for (name, value) in passed.chain(&settings.set) {
             process.set(name, value);
         }
@@ -211,17 +205,10 @@ impl Executor {
 pub fn detect_presets() -> Vec<(&'static str, Executor)> {
     let installed = |preset: &Preset| find_program(preset.program()).is_ok();
     let named = |preset: Preset| {
-        let settings = Settings {
-            preset: Some(preset),
-            ..Settings::default()
-        };
+        let settings = Settings { preset: Some(preset), ..Settings::default() };
         (preset.program(), Executor(settings))
     };
-    Preset::ALL
-        .into_iter()
-        .filter(installed)
-        .map(named)
-        .collect()
+    Preset::ALL.into_iter().filter(installed).map(named).collect()
 }
 
 /// Does a job. The result is never empty.

@@ -129,11 +129,7 @@ pub fn write_bundle(bundle: &Bundle, dir: &Path) -> Result<Vec<PathBuf>, Error> 
 }
 
 pub(super) fn text_file(text: &str) -> File {
-    File {
-        path: TEXT_FILE.to_owned(),
-        executable: false,
-        bytes: text.into(),
-    }
+    File { path: TEXT_FILE.to_owned(), executable: false, bytes: text.into() }
 }
 
 /// The files of `top`, and those of `base` that they neither replace nor stand in the way of.

@@ -57,18 +57,9 @@ const CATEGORIES: [(&str, &str); 4] = [
         "coding",
         "code build implement fix bug feature api endpoint function class module deploy refactor",
     ),
-    (
-        "research",
-        "research find search investigate analyze report summarize gather",
-    ),
-    (
-        "code-review",
-        "review audit check inspect vulnerability vulnerabilities security",
-    ),
-    (
-        "writing",
-        "write draft blog article content copy documentation readme",
-    ),
+    ("research", "research find search investigate analyze report summarize gather"),
+    ("code-review", "review audit check inspect vulnerability vulnerabilities security"),
+    ("writing", "write draft blog article content copy documentation readme"),
 ];
 
 /// The category of a task that names none: `coding`, `research`, `code-review`, `writing` or

@@ -52,9 +52,6 @@ fn read_verdict(answer: &str) -> Verdict {
     match first.trim_matches(decoration).to_uppercase().as_str() {
         "PASS" if !answer.contains("FAIL") => Verdict::Pass,
         "FAIL" => Verdict::Fail(format!("the judge found the criteria unmet. {reason}")),
-        _ => Verdict::Unknown(format!(
-            "the model gave no clear verdict: {:?}",
-            head(answer)
-        )),
+        _ => Verdict::Unknown(format!("the model gave no clear verdict: {:?}", head(answer))),
     }
 }

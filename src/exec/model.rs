@@ -140,10 +140,7 @@ fn answer(reply: &Value, prompt_bytes: u64) -> Result<String, String> {
         return Err(format!("the answer was cut short ({reason})"));
     }
     if let Some(tokens @ 1..) = reply["usage"]["prompt_tokens"].as_u64()
-        && prompt_bytes
-            > tokens
-                .saturating_mul(MAX_BYTES_PER_TOKEN)
-                .max(ALWAYS_FITS_BYTES)
+        && prompt_bytes > tokens.saturating_mul(MAX_BYTES_PER_TOKEN).max(ALWAYS_FITS_BYTES)
     {
         return Err(format!(
             "the server read only {tokens} tokens of {prompt_bytes} bytes; raise its context size"
@@ -155,8 +152,6 @@ fn answer(reply: &Value, prompt_bytes: u64) -> Result<String, String> {
         return Ok(content.to_owned());
     };
     // The last mark, as the reasoning may quote one from the prompt.
-    let (_, answer) = reasoning
-        .rsplit_once("</think>")
-        .ok_or("its reasoning has no end")?;
+    let (_, answer) = reasoning.rsplit_once("</think>").ok_or("its reasoning has no end")?;
     Ok(answer.trim().to_owned())
 }

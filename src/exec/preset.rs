@@ -49,18 +49,13 @@ impl Preset {
     /// The variables that it can sign in with.
     pub fn credentials(self) -> &'static [&'static str] {
         match self {
-            Preset::Claude => &[
-                "ANTHROPIC_API_KEY",
-                "ANTHROPIC_AUTH_TOKEN",
-                "CLAUDE_CODE_OAUTH_TOKEN",
-            ],
+            Preset::Claude => {
+                &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
+            }
             Preset::Codex => &["CODEX_API_KEY"],
-            Preset::Pi | Preset::Openclaw => &[
-                "ANTHROPIC_API_KEY",
-                "OPENAI_API_KEY",
-                "GEMINI_API_KEY",
-                "OPENROUTER_API_KEY",
-            ],
+            Preset::Pi | Preset::Openclaw => {
+                &["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"]
+            }
         }
     }
 }

@@ -10,14 +10,8 @@ const SECTIONS: [(&str, &str); 8] = [
     ("description", "Description"),
     ("milestone", "The milestone to deliver now"),
     ("criteria", "Acceptance criteria"),
-    (
-        "schema",
-        "Your answer must be only JSON that matches this schema",
-    ),
-    (
-        "check",
-        "This script must exit with 0, run beside your files with your answer as RESULT.md",
-    ),
+    ("schema", "Your answer must be only JSON that matches this schema"),
+    ("check", "This script must exit with 0, run beside your files with your answer as RESULT.md"),
     ("peers", "Results from the other workers"),
     ("feedback", "Your previous result was rejected; fix this"),
 ];

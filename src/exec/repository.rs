@@ -48,8 +48,7 @@ pub(super) fn clone(
             git.set(name, value);
         }
     }
-    git.read
-        .extend(variable(CERTIFICATES_VARIABLE).map(PathBuf::from));
+    git.read.extend(variable(CERTIFICATES_VARIABLE).map(PathBuf::from));
 
     let output = sandbox.run(&git, workspace, cancel, |_| {})?;
     if !output.status.success() {

@@ -59,9 +59,7 @@ fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
     let mut schemas = Schemas::new();
     let explain = |error| head(&format!("{error:#}").replace(LOCATION, "schema")).to_owned();
-    compiler
-        .add_resource(LOCATION, schema.clone())
-        .map_err(explain)?;
+    compiler.add_resource(LOCATION, schema.clone()).map_err(explain)?;
     let index = compiler.compile(LOCATION, &mut schemas).map_err(explain)?;
     Ok((schemas, index))
 }

@@ -33,9 +33,8 @@ impl Secrets {
 
     /// Replaces each secret with its variable's name.
     pub fn redact(&self, text: &str) -> String {
-        self.guarded().fold(text.to_owned(), |text, (name, value)| {
-            text.replace(value, &format!("${name}"))
-        })
+        self.guarded()
+            .fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${name}")))
     }
 
     /// Passes a result on, unless it is empty or has a secret in its text, names or contents.

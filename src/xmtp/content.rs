@@ -36,10 +36,7 @@ pub fn encode(idempotency_key: String, text: &str) -> Vec<u8> {
         content: text.into(),
         compression: None,
     };
-    let v1 = Some(proto::Envelope {
-        content: content.encode_to_vec(),
-        idempotency_key,
-    });
+    let v1 = Some(proto::Envelope { content: content.encode_to_vec(), idempotency_key });
     proto::PlaintextEnvelope { v1 }.encode_to_vec()
 }
 
@@ -49,10 +46,7 @@ pub fn decode(group: &GroupId, plaintext: &[u8]) -> Verdict<Text> {
     let encoded = proto::EncodedContent::decode(envelope.content.as_slice());
     let encoded = encoded.or(Err("malformed content"))?;
     let kind = encoded.content_type.unwrap_or_default();
-    require(
-        kind.authority_id == AUTHORITY && kind.type_id == TEXT,
-        "not text",
-    )?;
+    require(kind.authority_id == AUTHORITY && kind.type_id == TEXT, "not text")?;
     let bytes = match encoded.compression {
         None => encoded.content,
         Some(DEFLATE) => inflate(ZlibDecoder::new(encoded.content.as_slice()))?,

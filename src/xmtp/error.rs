@@ -105,11 +105,7 @@ impl Error {
         match self {
             Self::Network { .. } | Self::Contended => true,
             // The hosted node also calls a message invalid when its validation service is down.
-            Self::Node {
-                method: "SendGroupMessages",
-                code: code::INVALID_ARGUMENT,
-                ..
-            } => true,
+            Self::Node { method: "SendGroupMessages", code: code::INVALID_ARGUMENT, .. } => true,
             Self::Node { code, .. } => code::is_transient(*code),
             _ => false,
         }

@@ -28,9 +28,7 @@ impl GroupId {
     }
 
     pub(super) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        (1..=Self::MAX_BYTES)
-            .contains(&bytes.len())
-            .then(|| Self(bytes.to_vec()))
+        (1..=Self::MAX_BYTES).contains(&bytes.len()).then(|| Self(bytes.to_vec()))
     }
 }
 

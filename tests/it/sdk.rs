@@ -78,13 +78,11 @@ impl Sdk {
     }
 
     pub async fn add(&mut self, group: &GroupId, members: &[Address]) {
-        self.call(json!({"op": "add", "group": group, "members": members}))
-            .await
+        self.call(json!({"op": "add", "group": group, "members": members})).await
     }
 
     pub async fn remove(&mut self, group: &GroupId, members: &[Address]) {
-        self.call(json!({"op": "remove", "group": group, "members": members}))
-            .await
+        self.call(json!({"op": "remove", "group": group, "members": members})).await
     }
 
     /// Calls any other method of a group that takes one string, such as `updateName`.
@@ -95,8 +93,7 @@ impl Sdk {
 
     /// Returns the message's id.
     pub async fn send(&mut self, group: &GroupId, text: &str) -> String {
-        self.call(json!({"op": "send", "group": group, "text": text}))
-            .await
+        self.call(json!({"op": "send", "group": group, "text": text})).await
     }
 
     /// Every text in the group, its own included, oldest first.
@@ -147,10 +144,7 @@ impl Sdk {
 
 fn spawn(url: &str) -> (Child, Lines<BufReader<ChildStdout>>) {
     let mut child = Command::new(env::var_os("XMTP_NODE").unwrap_or("node".into()))
-        .arg(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/tests/interop/client.js"
-        ))
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/client.js"))
         .arg(url)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

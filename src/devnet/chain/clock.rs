@@ -24,10 +24,7 @@ impl Clock {
         let Some(pinned) = self.pinned else {
             return (self.now(), self);
         };
-        let after = Self {
-            offset: pinned.cast_signed() - wall_clock(),
-            pinned: None,
-        };
+        let after = Self { offset: pinned.cast_signed() - wall_clock(), pinned: None };
         (pinned, after)
     }
 

@@ -81,14 +81,10 @@ fn geth_text(invalid: &InvalidTransaction, sender: Address) -> String {
         Invalid::OverflowPaymentInTransaction => {
             "insufficient funds for gas * price + value".into()
         }
-        Invalid::CallGasCostMoreThanGasLimit {
-            initial_gas,
-            gas_limit,
-        } => format!("intrinsic gas too low: gas {gas_limit}, minimum needed {initial_gas}"),
-        Invalid::GasFloorMoreThanGasLimit {
-            gas_floor,
-            gas_limit,
-        } => format!(
+        Invalid::CallGasCostMoreThanGasLimit { initial_gas, gas_limit } => {
+            format!("intrinsic gas too low: gas {gas_limit}, minimum needed {initial_gas}")
+        }
+        Invalid::GasFloorMoreThanGasLimit { gas_floor, gas_limit } => format!(
             "insufficient gas for floor data gas cost: gas {gas_limit}, minimum needed {gas_floor}"
         ),
         Invalid::GasPriceLessThanBasefee => {

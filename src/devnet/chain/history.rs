@@ -74,10 +74,9 @@ impl Chain {
     pub fn logs(&self, filter: &Filter) -> Result<Vec<rpc::Log>, Fault> {
         let [first, last] = match filter.block_option {
             FilterBlockOption::AtBlockHash(hash) => [self.view(hash.into())?.block.number; 2],
-            FilterBlockOption::Range {
-                from_block,
-                to_block,
-            } => [from_block, to_block].map(|tag| self.number(tag.unwrap_or_default())),
+            FilterBlockOption::Range { from_block, to_block } => {
+                [from_block, to_block].map(|tag| self.number(tag.unwrap_or_default()))
+            }
         };
         if first > last {
             return Err(Fault::InvalidParams("invalid block range params".into()));
@@ -103,9 +102,7 @@ impl Chain {
         percentiles: usize,
     ) -> Result<FeeHistory, Fault> {
         if percentiles > MAX_PERCENTILES {
-            return Err(Fault::InvalidParams(format!(
-                "more than {MAX_PERCENTILES} percentiles"
-            )));
+            return Err(Fault::InvalidParams(format!("more than {MAX_PERCENTILES} percentiles")));
         }
         let end = self.view(self.number(newest).into())?.block.number + 1;
         let oldest_block = end.saturating_sub(count.min(MAX_FEE_BLOCKS));

@@ -87,9 +87,9 @@ fn respond(chain: &Mutex<Chain>, body: &[u8]) -> Response {
     let mut chain = chain.lock().unwrap_or_else(PoisonError::into_inner);
     match request {
         Err(error) => reject(Fault::Parse(error)),
-        Ok(Value::Array(calls)) if calls.is_empty() || calls.len() > MAX_BATCH => reject(
-            Fault::InvalidRequest(format!("a batch holds 1 to {MAX_BATCH} calls")),
-        ),
+        Ok(Value::Array(calls)) if calls.is_empty() || calls.len() > MAX_BATCH => {
+            reject(Fault::InvalidRequest(format!("a batch holds 1 to {MAX_BATCH} calls")))
+        }
         Ok(Value::Array(calls)) => {
             let replies = perform_batch(&mut chain, calls);
             send((!replies.is_empty()).then_some(replies))

@@ -55,10 +55,7 @@ impl Params<'_> {
 #[serde(untagged, expecting = "expected a timestamp or {timestamp, blocks}")]
 enum Mine {
     At(Option<U64>),
-    Many {
-        timestamp: Option<U64>,
-        blocks: Option<U64>,
-    },
+    Many { timestamp: Option<U64>, blocks: Option<U64> },
 }
 
 pub(super) fn answer(chain: &mut Chain, method: &str, params: &Params) -> Answer {

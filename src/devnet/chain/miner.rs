@@ -1,4 +1,5 @@
 //! Everything that changes the chain.
+#![allow(clippy::disallowed_types, reason = "the faucet's key is public, and is nobody's wallet")]
 
 use std::path::Path;
 
@@ -45,20 +46,12 @@ impl Chain {
             Some(head) => head,
             None => genesis(&store, clock)?,
         };
-        Ok(Self {
-            store,
-            head,
-            queue: Queue::default(),
-            clock,
-        })
+        Ok(Self { store, head, queue: Queue::default(), clock })
     }
 
     /// The block that a transaction sent now would be in.
     pub fn pending(&self) -> View<'_> {
-        View {
-            store: &self.store,
-            block: self.head.child(self.clock.next().0),
-        }
+        View { store: &self.store, block: self.head.child(self.clock.next().0) }
     }
 
     /// Mines an empty block if the latest one is a second old or more.
@@ -112,18 +105,14 @@ impl Chain {
     /// Completes a request from the faucet, signs it and mines it.
     pub fn send_as_faucet(&mut self, mut request: TransactionRequest) -> Result<TxHash, Fault> {
         if *request.from.get_or_insert(FAUCET) != FAUCET {
-            return Err(Fault::Refused(format!(
-                "unknown account: only {FAUCET} is unlocked"
-            )));
+            return Err(Fault::Refused(format!("unknown account: only {FAUCET} is unlocked")));
         }
         let pending = self.pending();
         request.to.get_or_insert(TxKind::Create);
         request.chain_id.get_or_insert(CHAIN_ID);
         request.nonce.get_or_insert(pending.account(FAUCET)?.nonce);
         if request.gas_price.is_none() {
-            let tip = *request
-                .max_priority_fee_per_gas
-                .get_or_insert(SUGGESTED_TIP);
+            let tip = *request.max_priority_fee_per_gas.get_or_insert(SUGGESTED_TIP);
             let cap = tip.saturating_add(BASE_FEE.into());
             request.max_fee_per_gas.get_or_insert(cap);
         }
@@ -182,11 +171,7 @@ impl Chain {
             tx,
             success,
             gas_used: outcome.result.tx_gas_used(),
-            logs: if success {
-                outcome.result.into_logs()
-            } else {
-                Vec::new()
-            },
+            logs: if success { outcome.result.into_logs() } else { Vec::new() },
         };
         let (_, clock) = self.clock.next();
         self.append(pending.block, Some(&mined), &outcome.state, clock)
@@ -218,11 +203,7 @@ impl Chain {
 }
 
 fn genesis(store: &Store, clock: Clock) -> rusqlite::Result<Block> {
-    let block = Block {
-        timestamp: clock.idle_time(),
-        ..Default::default()
-    }
-    .sealed(None);
+    let block = Block { timestamp: clock.idle_time(), ..Default::default() }.sealed(None);
     let deployer = AccountInfo::from_bytecode(Bytecode::new_legacy(CREATE2_DEPLOYER_CODE));
     let faucet = AccountInfo::from_balance(U256::from(FAUCET_WEI));
     let state = overwrite([(CREATE2_DEPLOYER, deployer), (FAUCET, faucet)]);

@@ -155,9 +155,7 @@ impl Store {
         }
         let sql = "SELECT bytes FROM code WHERE hash = ?";
         let code = self.db.query_row(sql, [hash.0], |row| {
-            decode(row, 0, |bytes| {
-                Bytecode::new_raw_checked(bytes.to_vec().into())
-            })
+            decode(row, 0, |bytes| Bytecode::new_raw_checked(bytes.to_vec().into()))
         })?;
         self.code.borrow_mut().insert(hash, code.clone());
         Ok(code)

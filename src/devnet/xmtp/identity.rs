@@ -70,12 +70,7 @@ impl Node {
         let after = before.clone().apply(&update)?;
         tx.execute(
             "INSERT INTO identity_log VALUES (NULL, ?, ?, ?, ?)",
-            params![
-                inbox_id,
-                now_ns().cast_signed(),
-                request.update,
-                pack(&update)?
-            ],
+            params![inbox_id, now_ns().cast_signed(), request.update, pack(&update)?],
         )?;
         let unlink = "DELETE FROM identifiers WHERE identifier = ? AND inbox_id = ?";
         let link = "REPLACE INTO identifiers VALUES (?, ?)";
@@ -133,7 +128,5 @@ fn replay(db: &Connection, inbox_id: &str) -> Reply<Inbox> {
     let log: Vec<Vec<u8>> =
         (find.query_map([inbox_id], |row| row.get(0))?).collect::<Result<_, _>>()?;
     require(log.len() < MAX_LOG_ENTRIES, "inbox log is full")?;
-    (log.iter()).try_fold(Inbox::default(), |inbox, entry| {
-        Ok(inbox.apply(&unpack(entry)?)?)
-    })
+    (log.iter()).try_fold(Inbox::default(), |inbox, entry| Ok(inbox.apply(&unpack(entry)?)?))
 }

@@ -103,10 +103,7 @@ impl From<rusqlite::Error> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let message = utf8_percent_encode(&self.1, NON_ALPHANUMERIC).to_string();
-        let status = [
-            ("grpc-status", self.0.to_string()),
-            ("grpc-message", message),
-        ];
+        let status = [("grpc-status", self.0.to_string()), ("grpc-message", message)];
         ([GRPC], status).into_response()
     }
 }

@@ -101,22 +101,14 @@ pub fn open(
     kind: Kind,
     filters: Vec<proto::Filter>,
 ) -> impl Stream<Item = rusqlite::Result<Vec<u8>>> {
-    let cursors: HashMap<_, _> = filters
-        .into_iter()
-        .map(|f| (f.topic, f.id_cursor))
-        .collect();
+    let cursors: HashMap<_, _> = filters.into_iter().map(|f| (f.topic, f.id_cursor)).collect();
     let mailbox = Arc::new(Mailbox::default());
     for topic in cursors.keys() {
         let mut all = locked(&node.subscribers.0);
         (all.entry((kind, topic.clone())).or_default()).push(mailbox.clone());
         mailbox.put(topic.clone());
     }
-    let subscription = Subscription {
-        node,
-        kind,
-        cursors,
-        mailbox,
-    };
+    let subscription = Subscription { node, kind, cursors, mailbox };
     stream::try_unfold(subscription, |mut subscription| async move {
         Ok(Some((subscription.next_frames().await?, subscription)))
     })

@@ -73,11 +73,7 @@ impl Node {
                         algorithm: new.algorithm,
                         metadata: new.metadata,
                     });
-                    let (v1, pointer) = if is_pointer {
-                        (None, welcome)
-                    } else {
-                        (welcome, None)
-                    };
+                    let (v1, pointer) = if is_pointer { (None, welcome) } else { (welcome, None) };
                     proto::WelcomeMessage { v1, pointer }.encode_to_vec()
                 },
             });
@@ -101,10 +97,7 @@ impl Node {
     }
 
     pub fn newest(&self, request: proto::NewestQuery) -> Reply<proto::NewestMessages> {
-        let last_one = proto::Paging {
-            limit: 1,
-            ..proto::Paging::default()
-        };
+        let last_one = proto::Paging { limit: 1, ..proto::Paging::default() };
         let mut newest = Vec::new();
         for topic in request.topics {
             let found = self.read(Kind::Group, &topic, &last_one)?.pop();

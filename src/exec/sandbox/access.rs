@@ -77,10 +77,7 @@ impl Shebang {
             }
         }
         let mut words = words.into_iter().map(str::to_owned);
-        Some(Shebang {
-            program: words.next()?,
-            args: words.collect(),
-        })
+        Some(Shebang { program: words.next()?, args: words.collect() })
     }
 
     pub fn of_file(path: &Path) -> Option<Shebang> {

@@ -47,11 +47,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits {
-            memory_mb: 2048,
-            processes: 512,
-            disk_mb: 2048,
-        }
+        Limits { memory_mb: 2048, processes: 512, disk_mb: 2048 }
     }
 }
 
@@ -78,11 +74,7 @@ impl Sandbox {
 
     /// Changes what a check may use, from two minutes and the default [`Limits`].
     pub fn with_check_limits(self, check_time: Duration, check_limits: Limits) -> Sandbox {
-        Sandbox {
-            check_time,
-            check_limits,
-            ..self
-        }
+        Sandbox { check_time, check_limits, ..self }
     }
 
     /// Whether this machine can confine a process. A success is remembered.

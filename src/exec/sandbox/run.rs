@@ -113,9 +113,7 @@ pub fn run(
     let mut meter = Meter::new(process.limits, tree.child.id(), workspace.root());
     let mut next_look = LOOK_EVERY;
     loop {
-        let pause = next_look
-            .min(process.time)
-            .saturating_sub(started.elapsed());
+        let pause = next_look.min(process.time).saturating_sub(started.elapsed());
         let sources = [&stdout.pipe, &stderr.pipe].into_iter().flatten();
         let sources = sources.map(AsRawFd::as_raw_fd);
         let sources = sources.chain(tree.lifeline.as_ref().map(AsRawFd::as_raw_fd));
@@ -131,11 +129,7 @@ pub fn run(
             return Err(Error::Limit(Limit::Output));
         }
         if let Some(status) = status {
-            return Ok(Output {
-                status,
-                stdout: stdout.bytes,
-                stderr: stderr.bytes,
-            });
+            return Ok(Output { status, stdout: stdout.bytes, stderr: stderr.bytes });
         }
         if started.elapsed() >= process.time {
             return Err(Error::Limit(Limit::Time(process.time)));
@@ -156,11 +150,8 @@ pub fn wait_for_news(
     // A negative descriptor is never ready.
     let cancel = cancel.map_or(-1, |cancel| cancel.0.as_raw_fd());
     let all = [cancel].into_iter().chain(sources);
-    let mut polled = Vec::from_iter(all.map(|fd| libc::pollfd {
-        fd,
-        events: libc::POLLIN,
-        revents: 0,
-    }));
+    let mut polled =
+        Vec::from_iter(all.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 }));
     let (count, millis) = (polled.len() as libc::nfds_t, pause.subsec_millis() + 1);
     // SAFETY: `polled` has `count` entries and outlives the call.
     if unsafe { libc::poll(polled.as_mut_ptr(), count, millis as libc::c_int) } < 0 {
@@ -196,10 +187,7 @@ impl Tree {
             command.process_group(0);
         }
         let _starting = STARTING.read();
-        Ok(Tree {
-            child: command.spawn()?,
-            lifeline: supervised.then_some(ours),
-        })
+        Ok(Tree { child: command.spawn()?, lifeline: supervised.then_some(ours) })
     }
 
     fn status(&mut self) -> io::Result<Option<ExitStatus>> {
@@ -239,12 +227,7 @@ impl Stream {
         if let Some(pipe) = &pipe {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
-        Ok(Stream {
-            pipe,
-            bytes: Vec::new(),
-            handed_out: 0,
-            searched: 0,
-        })
+        Ok(Stream { pipe, bytes: Vec::new(), handed_out: 0, searched: 0 })
     }
 
     /// Reads what is waiting, up to one byte past the limit.

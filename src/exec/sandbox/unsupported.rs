@@ -31,9 +31,8 @@ pub fn prepare(
 /// Lets a fork go of our locks and sockets.
 pub fn close_all_but<const N: usize>(kept: [RawFd; N]) {
     let listed = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<RawFd> = listed
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect();
+    let open: Vec<RawFd> =
+        listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for fd in open.into_iter().filter(|fd| !kept.contains(fd)) {
         // SAFETY: the fork never returns to the code that owns the descriptor.
         unsafe { libc::close(fd) };

@@ -27,14 +27,7 @@ pub struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub fn new(limits: Limits, ancestor: u32, root: &'a Path) -> Meter<'a> {
-        Meter {
-            limits,
-            ancestor,
-            root,
-            folders: Vec::new(),
-            entries: None,
-            disk_bytes: 0,
-        }
+        Meter { limits, ancestor, root, folders: Vec::new(), entries: None, disk_bytes: 0 }
     }
 
     /// Takes one measurement.

@@ -27,16 +27,11 @@ impl Workspace {
     }
 
     fn create_in(temp: &Path) -> io::Result<Workspace> {
-        let root = tempfile::Builder::new()
-            .prefix(PREFIX)
-            .permissions(private())
-            .tempdir_in(temp)?;
+        let root =
+            tempfile::Builder::new().prefix(PREFIX).permissions(private()).tempdir_in(temp)?;
         let lock = File::open(&root)?;
         lock.lock()?;
-        let workspace = Workspace {
-            root: root.keep(),
-            _lock: lock,
-        };
+        let workspace = Workspace { root: root.keep(), _lock: lock };
         fs::create_dir(workspace.given())?;
         workspace.writable().iter().try_for_each(fs::create_dir)?;
         Ok(workspace)

@@ -64,8 +64,7 @@ impl Client {
             self.node.publish_identity_update(&update).await?;
             self.read_back(&me).await?;
         }
-        self.store
-            .set_registered(&address_text(address), &me.inbox_id)?;
+        self.store.set_registered(&address_text(address), &me.inbox_id)?;
         self.load_account()
     }
 
@@ -108,10 +107,7 @@ impl Client {
         }
         let chosen = Vec::from_iter(chosen);
         if !chosen.is_empty() {
-            if let Some(other) = inbox
-                .recovery
-                .filter(|r| *r != Identifier::address(address))
-            {
+            if let Some(other) = inbox.recovery.filter(|r| *r != Identifier::address(address)) {
                 return Err(Error::NotRecoveryWallet(other.to_string()));
             }
             let update = request::revoke(signer, &inbox_id, &chosen)?;

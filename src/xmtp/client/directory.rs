@@ -134,10 +134,6 @@ impl Client {
                 return Err(Error::protocol("bad contract wallet signature"));
             }
         }
-        Ok(Entry {
-            sequence_id: entry.sequence_id,
-            server_ns: entry.server_timestamp_ns,
-            update,
-        })
+        Ok(Entry { sequence_id: entry.sequence_id, server_ns: entry.server_timestamp_ns, update })
     }
 }

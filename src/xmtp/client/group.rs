@@ -117,10 +117,7 @@ impl Groups {
 
 impl Client {
     pub(super) async fn take_turn(&self, id: &GroupId) -> Turn {
-        Turn {
-            id: id.clone(),
-            _guard: self.shared.groups.locks(id).turn.lock_owned().await,
-        }
+        Turn { id: id.clone(), _guard: self.shared.groups.locks(id).turn.lock_owned().await }
     }
 
     /// Locks the state of a group that we can read and write.
@@ -188,10 +185,6 @@ impl Client {
 }
 
 fn occupy(slot: OwnedMutexGuard<Option<Loaded>>, group: Group) -> Held {
-    let loaded = Loaded {
-        saved_health: group.progress.health.clone(),
-        dirty: false,
-        group,
-    };
+    let loaded = Loaded { saved_health: group.progress.health.clone(), dirty: false, group };
     Held(OwnedMutexGuard::map(slot, |slot| slot.insert(loaded)))
 }

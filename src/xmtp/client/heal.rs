@@ -67,10 +67,8 @@ impl Client {
         let provider = Provider::default();
         let extensions = context::founding(&charter, "")?;
         let mut carrier = me.found(&provider, &GroupId::random().0, extensions)?;
-        let change = Change {
-            add: healers.into_iter().map(|id| (id, None)).collect(),
-            ..Change::default()
-        };
+        let change =
+            Change { add: healers.into_iter().map(|id| (id, None)).collect(), ..Change::default() };
         let Some(plan) = self.plan(&carrier, &change).await? else {
             return Ok(());
         };
@@ -120,9 +118,7 @@ impl Client {
         for HealRequest { from, evicted } in requests {
             let is_leaf = present.contains(&from.key);
             if !context.members.contains_key(&from.inbox_id) {
-                change
-                    .add
-                    .extend(evicted.then(|| (from.inbox_id.clone(), None)));
+                change.add.extend(evicted.then(|| (from.inbox_id.clone(), None)));
             } else if is_leaf && role == Role::SuperAdmin {
                 change.replace.push(from.clone());
             } else if (is_leaf || context.failed.contains(&from.key))

@@ -126,9 +126,7 @@ impl Client {
         let outdated = opened.cursor != 0 && opened.cursor < old.record.joined_at;
         match old.health {
             Health::Removed => Ok(()),
-            _ if !from_admin => Err(Error::protocol(
-                "it would replace a group, and is no admin's",
-            )),
+            _ if !from_admin => Err(Error::protocol("it would replace a group, and is no admin's")),
             Health::Ok if outdated => Err(Error::protocol("we have joined that group since")),
             _ => Ok(()),
         }

@@ -56,10 +56,7 @@ impl Client {
         for inbox_id in &remove {
             self.store.delete_heal_requests(id, inbox_id)?;
         }
-        let change = Change {
-            remove,
-            ..Change::default()
-        };
+        let change = Change { remove, ..Change::default() };
         self.commit(&turn, &change).await
     }
 
@@ -71,10 +68,8 @@ impl Client {
         if !is_due()? {
             return Ok(());
         }
-        let change = Change {
-            rekey: self.store.live_progress(id)?.rekey_at <= now(),
-            ..Change::default()
-        };
+        let change =
+            Change { rekey: self.store.live_progress(id)?.rekey_at <= now(), ..Change::default() };
         match self.commit(turn, &change).await {
             Err(error @ (Error::Protocol(_) | Error::NotAllowed)) => {
                 tracing::warn!(group = %id, %error, "cannot keep the group up to date");
@@ -101,10 +96,7 @@ impl Client {
             };
             let group = &mut *held;
             let (commit, invitations) = plan.stage(&mut group.mls, &group.provider, me)?;
-            group.writes.push(Write::Staged {
-                commit,
-                invitations: pack(&invitations)?,
-            });
+            group.writes.push(Write::Staged { commit, invitations: pack(&invitations)? });
             self.save(&mut held)?;
             drop(held);
             if self.settle_commit(turn).await? {
@@ -169,10 +161,7 @@ impl Client {
             let (inbox_id, _) = (inbox_ids.get(address)).ok_or(Error::Unreachable(*address))?;
             add.insert(inbox_id.clone(), Some(*address));
         }
-        Ok(Change {
-            add,
-            ..Change::default()
-        })
+        Ok(Change { add, ..Change::default() })
     }
 
     /// Stores a group of one, unless we have made it before.
@@ -202,10 +191,7 @@ impl Client {
             },
             writes: Vec::new(),
         };
-        let begin = Write::Begin {
-            added_by: me.inbox_id.clone(),
-            welcome: None,
-        };
+        let begin = Write::Begin { added_by: me.inbox_id.clone(), welcome: None };
         group.writes = vec![begin, Write::Context(Box::new(group.context()?))];
         self.install(slot, group)
     }

@@ -35,10 +35,7 @@ pub struct Change {
 
 impl Change {
     pub fn rekey() -> Self {
-        Self {
-            rekey: true,
-            ..Self::default()
-        }
+        Self { rekey: true, ..Self::default() }
     }
 }
 
@@ -164,9 +161,7 @@ impl Plan {
             .propose_removals(self.removals)
             .propose_adds(packages);
         if let Some(membership) = self.membership {
-            extensions
-                .add_or_replace(membership)
-                .map_err(Error::protocol)?;
+            extensions.add_or_replace(membership).map_err(Error::protocol)?;
             builder =
                 (builder.propose_group_context_extensions(extensions)).map_err(Error::protocol)?;
         }
@@ -179,9 +174,7 @@ impl Plan {
         // Merging a commit of our own that the others refuse would cut us off.
         let staged = group.pending_commit().ok_or("the commit was not staged");
         let verdict = staged.and_then(|staged| {
-            Commit::read(group, staged, group.own_leaf_index())?
-                .permitted()?
-                .check(&self.logs)
+            Commit::read(group, staged, group.own_leaf_index())?.permitted()?.check(&self.logs)
         });
         verdict.map_err(|reason| match reason {
             FORBIDDEN => Error::NotAllowed,
@@ -190,10 +183,7 @@ impl Plan {
 
         let welcome = bundle.to_welcome_msg().map(|w| w.tls_serialize_detached());
         let welcome = welcome.transpose().map_err(Error::protocol)?;
-        let invitations = Invitations {
-            welcome: welcome.unwrap_or_default(),
-            recipients,
-        };
+        let invitations = Invitations { welcome: welcome.unwrap_or_default(), recipients };
         let commit = bundle.commit().tls_serialize_detached();
         Ok((commit.map_err(Error::protocol)?, invitations))
     }

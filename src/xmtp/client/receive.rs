@@ -100,9 +100,7 @@ impl Client {
             let Some(text) = text else {
                 self.save(&mut group)?;
                 drop(group);
-                return self
-                    .catch_up_before(id, Some(Instant::now() + STREAM_PATIENCE))
-                    .await;
+                return self.catch_up_before(id, Some(Instant::now() + STREAM_PATIENCE)).await;
             };
             self.read_text(&mut group, &mut batch, &post, text).await?;
             group.progress.record.streamed.insert(post.id);
@@ -364,19 +362,13 @@ impl Group {
         let epoch = self.epoch();
         let record = &mut self.progress.record;
         (record.former_keys).retain(|(then, ..)| then + PAST_EPOCHS > epoch);
-        let members = changed
-            .into_iter()
-            .filter_map(|leaf| self.mls.member_at(leaf));
+        let members = changed.into_iter().filter_map(|leaf| self.mls.member_at(leaf));
         (record.former_keys).extend(members.map(|m| (epoch, m.index.u32(), m.signature_key)));
 
         record.keys_spent = false;
         // Newcomers cannot read earlier epochs. Nor can the SDK, if a leaf before ours was blank.
         let own = self.mls.own_leaf_index();
-        let before_us = self
-            .mls
-            .members()
-            .take_while(|leaf| leaf.index < own)
-            .count();
+        let before_us = self.mls.members().take_while(|leaf| leaf.index < own).count();
         if commit.adds_installations() || before_us != own.usize() {
             record.readable_from = epoch + 1;
         }

@@ -56,11 +56,7 @@ impl Client {
             if in_batch.insert(key_digest) && !self.store.has_seen(&key_digest)? {
                 let plaintext = content::encode(hex::encode(&key_digest[..16]), &message.text);
                 let ciphertext = group.encrypt(me, &plaintext)?;
-                group.writes.push(Write::Queued {
-                    key_digest,
-                    plaintext,
-                    ciphertext,
-                });
+                group.writes.push(Write::Queued { key_digest, plaintext, ciphertext });
             }
         }
         self.save(&mut group)?;

@@ -1,5 +1,6 @@
 //! One pass over everything that can be done now.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_util::stream::{self, StreamExt};
@@ -22,6 +23,12 @@ enum Chore {
 }
 
 impl Client {
+    /// Stops this client from ever writing to the network, so that it can safely run on a copy
+    /// of a database.
+    pub fn only_read(&self) {
+        self.node.read_only.store(true, Ordering::Relaxed);
+    }
+
     /// Joins the groups that we are invited to, reads every followed group, sends what is left
     /// to send, and does the upkeep that is due.
     ///
@@ -46,6 +53,9 @@ impl Client {
             !is_current
         });
         let mut outcome = self.read_groups(behind).await;
+        if self.node.read_only.load(Ordering::Relaxed) {
+            return outcome;
+        }
 
         for (chore, groups) in [
             (Chore::Finish, self.store.unfinished_groups()?),
@@ -72,9 +82,7 @@ impl Client {
         let reads = wanted.into_iter().map(|g| self.read_group(g.id, None));
         let outcome = first_failure(reads.collect()).await;
         let deadline = Some(Instant::now() + TIME_FOR_UNWANTED);
-        let reads = unwanted
-            .into_iter()
-            .map(|g| self.read_group(g.id, deadline));
+        let reads = unwanted.into_iter().map(|g| self.read_group(g.id, deadline));
         outcome.and(first_failure(reads.collect()).await)
     }
 

@@ -100,10 +100,7 @@ impl Inbox {
     fn check_sponsor(&self, by: &Signed, new: &Signed) -> Verdict<()> {
         require(by.signer != new.signer, "a member cannot add itself")?;
         if by.signer.is_installation() {
-            require(
-                !new.signer.is_installation(),
-                "an installation cannot add an installation",
-            )?;
+            require(!new.signer.is_installation(), "an installation cannot add an installation")?;
         } else if by.delegated || new.delegated {
             require(self.id == by.signer.inbox_id(0), "a v2 key needs nonce 0")?;
         }
@@ -121,11 +118,7 @@ impl Inbox {
     }
 
     fn associate(&mut self, member: &Signed, added_by: Option<Identifier>, client_ns: u64) {
-        let association = Association {
-            added_by,
-            chain_id: member.chain_id,
-            client_ns,
-        };
+        let association = Association { added_by, chain_id: member.chain_id, client_ns };
         self.members.insert(member.signer.clone(), association);
     }
 }

@@ -38,10 +38,9 @@ pub struct SignatureRequest {
 impl SignatureRequest {
     /// What the wallet signs.
     pub fn text(&self) -> String {
-        let create = self.creator.map(|address| Deed::Create {
-            owner: Identifier::address(address),
-            nonce: NONCE,
-        });
+        let create = self
+            .creator
+            .map(|address| Deed::Create { owner: Identifier::address(address), nonce: NONCE });
         let installation = |key: &Vec<u8>| Identifier::Installation(key.clone());
         let deeds: Vec<_> = (create.into_iter())
             .chain(self.grant.iter().map(installation).map(Deed::Add))
@@ -54,10 +53,7 @@ impl SignatureRequest {
     pub fn summary(&self) -> String {
         let inbox = &self.inbox_id;
         match &self.grant {
-            Some(key) => format!(
-                "add installation {} to XMTP inbox {inbox}",
-                hex::encode(key)
-            ),
+            Some(key) => format!("add installation {} to XMTP inbox {inbox}", hex::encode(key)),
             None => {
                 let keys: Vec<_> = self.revoke.iter().map(hex::encode).collect();
                 let keys = keys.join(", ");

@@ -85,8 +85,7 @@ fn wallet(bytes: &[u8], text: &str) -> Verdict<Signed> {
 fn installation(signature: &proto::InstallationSignature, text: &str) -> Option<Signed> {
     let key = ed25519_dalek::VerifyingKey::try_from(signature.public_key.as_slice()).ok()?;
     let parsed = ed25519_dalek::Signature::from_slice(&signature.bytes).ok()?;
-    key.verify_prehashed(Sha512::new_with_prefix(text), INSTALLATION_CONTEXT, &parsed)
-        .ok()?;
+    key.verify_prehashed(Sha512::new_with_prefix(text), INSTALLATION_CONTEXT, &parsed).ok()?;
     let signer = Identifier::Installation(signature.public_key.clone());
     Some(Signed::new(signer, &signature.bytes))
 }
@@ -131,10 +130,7 @@ fn delegated(signature: &proto::DelegatedSignature, text: &str) -> Verdict<Signe
         "XMTP : Create Identity\n{}\n\nFor more info: https://xmtp.org/signatures/",
         hex::encode(&key.key_bytes)
     );
-    Ok(Signed {
-        delegated: true,
-        ..wallet(&bytes, &delegation_text)?
-    })
+    Ok(Signed { delegated: true, ..wallet(&bytes, &delegation_text)? })
 }
 
 /// The account is CAIP-10: `eip155:CHAIN:ADDRESS`.

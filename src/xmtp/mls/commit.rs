@@ -88,10 +88,7 @@ impl Commit {
                 _ => {}
             }
         }
-        let (before, sender) = (
-            Context::parse(group.extensions())?,
-            Leaf::at(group, sender)?,
-        );
+        let (before, sender) = (Context::parse(group.extensions())?, Leaf::at(group, sender)?);
         Ok(Self {
             after: Context::parse(extensions)?,
             proposer: before.role(&sender.inbox_id),
@@ -113,12 +110,8 @@ impl Commit {
         let (before, after) = (&self.before.members, &self.after.members);
         let signs = |id: &String| *id == self.actor.inbox_id;
         let gone = before.iter().filter(|(id, _)| !after.contains_key(*id));
-        let changed = after
-            .iter()
-            .filter(|(id, to)| before.get(*id) != Some(to) || signs(id));
-        gone.chain(changed)
-            .map(|(id, n)| (id.clone(), *n))
-            .collect()
+        let changed = after.iter().filter(|(id, to)| before.get(*id) != Some(to) || signs(id));
+        gone.chain(changed).map(|(id, n)| (id.clone(), *n)).collect()
     }
 
     /// The rules that need no logs. They come first, so that a forbidden commit costs no calls.
@@ -128,10 +121,7 @@ impl Commit {
             let fits = limit.zip(value).is_none_or(|((_, max), v)| v.len() <= *max);
             require(fits, "an attribute is too long")?;
         }
-        require(
-            self.membership_allowed() && self.settings_allowed(),
-            FORBIDDEN,
-        )?;
+        require(self.membership_allowed() && self.settings_allowed(), FORBIDDEN)?;
         Ok(self)
     }
 
@@ -139,10 +129,7 @@ impl Commit {
     pub fn check(&self, logs: &Logs) -> Verdict<()> {
         let at = self.after.members.get(&self.actor.inbox_id);
         let inbox = (logs.of(&self.actor.inbox_id)).at(*at.ok_or("its author is no member")?)?;
-        require(
-            inbox.has_installation(&self.actor.key),
-            "its author's key is not in its inbox",
-        )?;
+        require(inbox.has_installation(&self.actor.key), "its author's key is not in its inbox")?;
         self.check_installations(logs)
     }
 
@@ -160,10 +147,7 @@ impl Commit {
         }
         let known = |key| expected.added.contains_key(key) || self.present.contains(key);
         require(self.added.iter().all(known), "it adds a stray installation")?;
-        require(
-            removed == &expected.removed - &failed,
-            "it removes the wrong installations",
-        )
+        require(removed == &expected.removed - &failed, "it removes the wrong installations")
     }
 
     fn membership_allowed(&self) -> bool {

@@ -154,9 +154,7 @@ pub fn founding(charter: &proto::Charter, name: &str) -> Result<Extensions<Group
     let metadata = proto::MutableMetadata {
         attributes,
         admins: Some(proto::Inboxes::default()),
-        super_admins: Some(proto::Inboxes {
-            inbox_ids: vec![creator.clone()],
-        }),
+        super_admins: Some(proto::Inboxes { inbox_ids: vec![creator.clone()] }),
     };
     // Sequence id 0 is a placeholder, which the first commit must replace.
     let members = [(creator.clone(), 0)].into();
@@ -178,23 +176,15 @@ pub fn founding(charter: &proto::Charter, name: &str) -> Result<Extensions<Group
 }
 
 pub fn membership(members: BTreeMap<String, u64>, failed: BTreeSet<Vec<u8>>) -> Extension {
-    let membership = proto::Membership {
-        members,
-        failed_installations: failed.into_iter().collect(),
-    };
+    let membership =
+        proto::Membership { members, failed_installations: failed.into_iter().collect() };
     extension(MEMBERSHIP, &membership)
 }
 
 pub fn capabilities() -> Capabilities {
     let extensions = [&REQUIRED[..], &[ExtensionType::Unknown(WRAPPER_KEY)]].concat();
     let proposals = [ProposalType::GroupContextExtensions];
-    Capabilities::new(
-        None,
-        Some(&[SUITE]),
-        Some(&extensions),
-        Some(&proposals),
-        None,
-    )
+    Capabilities::new(None, Some(&[SUITE]), Some(&extensions), Some(&proposals), None)
 }
 
 pub fn extension(id: u16, value: &impl Message) -> Extension {

@@ -28,10 +28,8 @@ pub struct OwnPackage {
 impl OwnPackage {
     pub fn generate(me: &Identity) -> Result<Self> {
         let (x_wing_private, x_wing_public) = wrapper::generate_x_wing()?;
-        let wrapper_key = proto::WrapperKey {
-            public_key: x_wing_public.clone(),
-            algorithm: wrapper::X_WING,
-        };
+        let wrapper_key =
+            proto::WrapperKey { public_key: x_wing_public.clone(), algorithm: wrapper::X_WING };
         let extensions = Extensions::from_vec(vec![
             Extension::LastResort(LastResortExtension::new()),
             context::extension(WRAPPER_KEY, &wrapper_key),
@@ -43,11 +41,7 @@ impl OwnPackage {
             .leaf_node_capabilities(context::capabilities())
             .leaf_node_extensions(leaf_extensions.map_err(Error::protocol)?)
             .build(SUITE, &Provider::default(), me, me.credential());
-        Ok(Self {
-            bundle: bundle.map_err(Error::protocol)?,
-            x_wing_private,
-            x_wing_public,
-        })
+        Ok(Self { bundle: bundle.map_err(Error::protocol)?, x_wing_private, x_wing_public })
     }
 
     /// What the node takes: the bare package, not an MLS message that holds one.
@@ -115,10 +109,6 @@ pub fn admit(
         Some(offer) if offer.algorithm == wrapper::X_WING => (offer.public_key, offer.algorithm),
         _ => (package.hpke_init_key().as_slice().to_vec(), wrapper::X25519),
     };
-    let recipient = Recipient {
-        installation: leaf.key,
-        public_key,
-        algorithm,
-    };
+    let recipient = Recipient { installation: leaf.key, public_key, algorithm };
     Ok((package, recipient))
 }

@@ -318,9 +318,7 @@ impl StorageProvider<V> for Memory {
         _: &G,
     ) -> Result<Vec<(R, T)>> {
         let list = self.list("proposals")?;
-        (list.iter())
-            .map(|(key, proposal)| Ok((unpack(key)?, unpack(proposal)?)))
-            .collect()
+        (list.iter()).map(|(key, proposal)| Ok((unpack(key)?, unpack(proposal)?))).collect()
     }
 
     fn remove_proposal<G: traits::GroupId<V>, R: traits::ProposalRef<V>>(

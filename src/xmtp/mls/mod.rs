@@ -88,10 +88,7 @@ impl Leaf {
     }
 
     fn of_member(member: Member) -> Verdict<Self> {
-        Ok(Self {
-            inbox_id: inbox_of(&member.credential)?,
-            key: member.signature_key,
-        })
+        Ok(Self { inbox_id: inbox_of(&member.credential)?, key: member.signature_key })
     }
 
     fn at(group: &MlsGroup, index: LeafNodeIndex) -> Verdict<Self> {

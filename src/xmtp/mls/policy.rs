@@ -87,9 +87,7 @@ impl Policies {
 /// The SDK's "admin only" preset.
 pub fn admins_only(version_attribute: &str, other_attributes: &[&str]) -> proto::Permissions {
     let at_least = |role, numbered: &[Policy]| {
-        let found = (1..)
-            .zip(numbered)
-            .find(|(_, p)| **p == Policy::AtLeast(role));
+        let found = (1..).zip(numbered).find(|(_, p)| **p == Policy::AtLeast(role));
         let kind = found.map(|(number, _)| PolicyKind::Base(number));
         proto::Policy { kind }
     };

@@ -114,10 +114,7 @@ impl Opened {
             require(granted, "a leaf is not in its inbox's log")?;
         }
         let excused = |key| self.context.failed.contains(key);
-        require(
-            unseen.values().flatten().all(excused),
-            "an installation was left out",
-        )?;
+        require(unseen.values().flatten().all(excused), "an installation was left out")?;
         match self.charter.conversation_type {
             kind::DM => self.check_dm(own_inbox),
             _ => Ok(()),
@@ -142,9 +139,6 @@ impl Opened {
             &policies.remove_admin,
             &policies.update_permissions,
         ];
-        require(
-            no_admins && locked.contains(&&Policy::Deny),
-            "a DM with a group's powers",
-        )
+        require(no_admins && locked.contains(&&Policy::Deny), "a DM with a group's powers")
     }
 }

@@ -20,10 +20,7 @@ pub const X_WING: i32 = 2;
 #[expect(deprecated)]
 fn kems(algorithm: i32) -> &'static [KemAlgorithm] {
     match algorithm {
-        X_WING => &[
-            KemAlgorithm::XWingDraft06Obsolete,
-            KemAlgorithm::XWingDraft06,
-        ],
+        X_WING => &[KemAlgorithm::XWingDraft06Obsolete, KemAlgorithm::XWingDraft06],
         _ => &[KemAlgorithm::DhKem25519],
     }
 }

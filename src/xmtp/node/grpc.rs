@@ -132,17 +132,14 @@ impl Channel {
     /// Opens a server stream. It never ends quietly: its last item is an error.
     pub fn subscribe(&self, method: Method, request: Vec<u8>) -> BoxStream<'static, Result<Bytes>> {
         let start = (self.clone(), request, None, BytesMut::new());
-        stream::try_unfold(
-            start,
-            move |(channel, request, body, mut buffer)| async move {
-                let mut body = match body {
-                    Some(body) => body,
-                    None => reqwest::Body::from(channel.post(method, &request).await?),
-                };
-                let message = channel.next_frame(method, &mut body, &mut buffer).await?;
-                Ok(Some((message, (channel, request, Some(body), buffer))))
-            },
-        )
+        stream::try_unfold(start, move |(channel, request, body, mut buffer)| async move {
+            let mut body = match body {
+                Some(body) => body,
+                None => reqwest::Body::from(channel.post(method, &request).await?),
+            };
+            let message = channel.next_frame(method, &mut body, &mut buffer).await?;
+            Ok(Some((message, (channel, request, Some(body), buffer))))
+        })
         .boxed()
     }
 
@@ -192,10 +189,7 @@ impl Channel {
     }
 
     fn broken(&self, cause: &str) -> Error {
-        Error::Network {
-            url: self.url.clone(),
-            cause: cause.to_owned(),
-        }
+        Error::Network { url: self.url.clone(), cause: cause.to_owned() }
     }
 }
 
@@ -212,11 +206,7 @@ fn check_status(method: Method, headers: &HeaderMap) -> Result<()> {
     if code == code::UNAVAILABLE && message.contains("no longer available") {
         return Err(Error::Retired(message));
     }
-    Err(Error::Node {
-        method: method.1,
-        code,
-        message,
-    })
+    Err(Error::Node { method: method.1, code, message })
 }
 
 fn roots(ca_file: Option<&Path>) -> Result<rustls::RootCertStore> {

@@ -4,6 +4,7 @@ pub mod grpc;
 mod pacing;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use alloy::primitives::Address;
@@ -22,11 +23,8 @@ const LOOKUP_BATCH: usize = 1000;
 /// The SDK keeps its requests under 25 MiB.
 const MAX_REQUEST_BYTES: usize = 20 << 20;
 /// The waits after being told to slow down. After the last, the caller gets the error.
-const BACKOFF: [Duration; 3] = [
-    Duration::from_millis(250),
-    Duration::from_secs(1),
-    Duration::from_secs(4),
-];
+const BACKOFF: [Duration; 3] =
+    [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
 
 /// A message from a stream.
 pub struct Streamed {
@@ -38,13 +36,14 @@ pub struct Streamed {
 pub struct Node {
     channel: Channel,
     pacer: Option<Pacer>,
+    pub read_only: AtomicBool,
 }
 
 impl Node {
     pub fn new(settings: &Settings) -> Result<Self> {
         let channel = Channel::new(&settings.url, settings.ca_file.as_deref())?;
         let pacer = channel.is_hosted().then(Pacer::new);
-        Ok(Self { channel, pacer })
+        Ok(Self { channel, pacer, read_only: AtomicBool::new(false) })
     }
 
     pub fn url(&self) -> &str {
@@ -93,8 +92,7 @@ impl Node {
     pub async fn publish_identity_update(&self, update: &proto::IdentityUpdate) -> Result<()> {
         let update = update.encode_to_vec();
         let request = proto::PublishIdentityUpdate { update };
-        self.write((IDENTITY_API, "PublishIdentityUpdate"), 1, request)
-            .await
+        self.write((IDENTITY_API, "PublishIdentityUpdate"), 1, request).await
     }
 
     /// Has the node ask the chain whether a contract wallet made a signature.
@@ -116,9 +114,7 @@ impl Node {
 
     /// The key package of each installation, in order. It is empty if the node has none.
     pub async fn key_packages(&self, installations: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
-        let request = |batch: &[Vec<u8>]| proto::Installations {
-            keys: batch.to_vec(),
-        };
+        let request = |batch: &[Vec<u8>]| proto::Installations { keys: batch.to_vec() };
         let method = (MLS_API, "FetchKeyPackages");
         let found: Vec<proto::KeyPackages> = self.lookup(method, installations, request).await?;
         let packages = found.into_iter().flat_map(|found| found.key_packages);
@@ -127,14 +123,12 @@ impl Node {
 
     pub async fn send_welcomes(&self, welcomes: Vec<proto::NewWelcome>) -> Result<()> {
         let count = welcomes.len();
-        let messages = welcomes.into_iter().map(|welcome| proto::WelcomeInput {
-            v1: Some(welcome),
-            pointer: None,
-        });
+        let messages = welcomes
+            .into_iter()
+            .map(|welcome| proto::WelcomeInput { v1: Some(welcome), pointer: None });
         let messages = messages.collect();
         let request = proto::SendWelcomes { messages };
-        self.write((MLS_API, "SendWelcomeMessages"), count, request)
-            .await
+        self.write((MLS_API, "SendWelcomeMessages"), count, request).await
     }
 
     /// The next page of an installation's welcomes.
@@ -170,8 +164,7 @@ impl Node {
         });
         let messages = messages.collect();
         let request = proto::SendGroupMessages { messages };
-        self.write((MLS_API, "SendGroupMessages"), count, request)
-            .await
+        self.write((MLS_API, "SendGroupMessages"), count, request).await
     }
 
     /// The next page of a group's messages.
@@ -192,9 +185,7 @@ impl Node {
         let newest = found.into_iter().flat_map(|found| found.newest);
         let newest = newest.filter_map(|newest| newest.message?.v1);
         let empty = groups.iter().map(|id| (id.clone(), 0));
-        Ok(empty
-            .chain(newest.map(|posted| (GroupId(posted.group_id), posted.id)))
-            .collect())
+        Ok(empty.chain(newest.map(|posted| (GroupId(posted.group_id), posted.id))).collect())
     }
 
     /// Streams the messages that come after each group's cursor.
@@ -245,6 +236,9 @@ impl Node {
     }
 
     async fn write(&self, method: Method, count: usize, request: impl Message) -> Result<()> {
+        if self.read_only.load(Ordering::Relaxed) {
+            return Err(Error::NotAllowed);
+        }
         if let Some(pacer) = &self.pacer {
             pacer.admit(count).await;
         }
@@ -256,11 +250,7 @@ impl Node {
         for wait in BACKOFF {
             match self.channel.unary(method, &request).await {
                 Err(Error::Node { code, .. }) if code == code::RESOURCE_EXHAUSTED => {
-                    tracing::debug!(
-                        method = method.1,
-                        ?wait,
-                        "the XMTP node asks us to slow down"
-                    );
+                    tracing::debug!(method = method.1, ?wait, "the XMTP node asks us to slow down");
                 }
                 answer => return answer,
             }
@@ -285,11 +275,7 @@ mod tests {
     #[test]
     fn only_the_hosted_networks_are_paced() {
         let paced = |url: &str| {
-            let settings = Settings {
-                url: url.into(),
-                db_path: "unused".into(),
-                ca_file: None,
-            };
+            let settings = Settings { url: url.into(), db_path: "unused".into(), ca_file: None };
             !Node::new(&settings).unwrap().has_room(600, 0)
         };
         assert!(paced(url_of("production").unwrap()));

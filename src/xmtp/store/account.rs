@@ -28,10 +28,7 @@ impl Store {
         let sql = "SELECT installation_secret, address, inbox_id FROM account";
         self.one(sql, [], |row| {
             let address: Option<String> = row.get(1)?;
-            Ok(StoredAccount {
-                secret: row.get(0)?,
-                registration: address.zip(row.get(2)?),
-            })
+            Ok(StoredAccount { secret: row.get(0)?, registration: address.zip(row.get(2)?) })
         })
     }
 
@@ -90,11 +87,7 @@ impl Store {
     pub fn delete_replaced_key_packages(&self) -> Result<()> {
         let before = [now() - REPLACED_PACKAGE_LIFE];
         if self.exists("SELECT 1 FROM key_packages WHERE replaced_at < ?", before)? {
-            self.execute(
-                Lazy,
-                "DELETE FROM key_packages WHERE replaced_at < ?",
-                before,
-            )?;
+            self.execute(Lazy, "DELETE FROM key_packages WHERE replaced_at < ?", before)?;
         }
         Ok(())
     }

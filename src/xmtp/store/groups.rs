@@ -64,20 +64,10 @@ impl Store {
         let sql = "SELECT health, reason, cursor, rekey_at, record FROM groups WHERE id = ?";
         let found = self.one(sql, [id], |row| {
             let record: Vec<u8> = row.get(4)?;
-            Ok((
-                Health::from_row(row)?,
-                unsigned(row, 2)?,
-                row.get(3)?,
-                record,
-            ))
+            Ok((Health::from_row(row)?, unsigned(row, 2)?, row.get(3)?, record))
         })?;
         let progress = |(health, cursor, rekey_at, record): (_, _, _, Vec<u8>)| {
-            Ok(Progress {
-                health,
-                cursor,
-                rekey_at,
-                record: unpack(&record)?,
-            })
+            Ok(Progress { health, cursor, rekey_at, record: unpack(&record)? })
         };
         found.map(progress).transpose()
     }
@@ -105,19 +95,14 @@ impl Store {
 
     pub fn group_info(&self, id: &GroupId) -> Result<Option<GroupInfo>> {
         let sql = "SELECT health, reason, name, added_by FROM groups WHERE id = ?";
-        let found: Option<(_, _, String)> = self.one(sql, [id], |row| {
-            Ok((Health::from_row(row)?, row.get(2)?, row.get(3)?))
-        })?;
+        let found: Option<(_, _, String)> =
+            self.one(sql, [id], |row| Ok((Health::from_row(row)?, row.get(2)?, row.get(3)?)))?;
         let Some((health, name, added_by)) = found else {
             return Ok(None);
         };
         let addresses = |inbox_id: &str| self.log(inbox_id).map(|log| log.latest().addresses());
         let members = self.members(id)?.into_iter().map(|(inbox_id, admin)| {
-            Ok(Member {
-                addresses: addresses(&inbox_id)?,
-                inbox_id,
-                admin,
-            })
+            Ok(Member { addresses: addresses(&inbox_id)?, inbox_id, admin })
         });
         Ok(Some(GroupInfo {
             id: id.clone(),
@@ -132,11 +117,7 @@ impl Store {
         let sql = "SELECT health, reason, id, name FROM follows CROSS JOIN groups ON id = group_id
                    WHERE until >= ? AND health != 'ok'";
         self.all(sql, [now()], |row| {
-            Ok(TroubledGroup {
-                health: Health::from_row(row)?,
-                id: row.get(2)?,
-                name: row.get(3)?,
-            })
+            Ok(TroubledGroup { health: Health::from_row(row)?, id: row.get(2)?, name: row.get(3)? })
         })
     }
 
@@ -182,11 +163,7 @@ impl Store {
             Some(id) => self.all(&format!("{heads} WHERE group_id = ?"), [id], read),
             None => {
                 let followed = "SELECT group_id FROM follows WHERE until >= ? AND wanted";
-                self.all(
-                    &format!("{heads} WHERE group_id IN ({followed})"),
-                    [now()],
-                    read,
-                )
+                self.all(&format!("{heads} WHERE group_id IN ({followed})"), [now()], read)
             }
         }
     }

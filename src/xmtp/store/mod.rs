@@ -68,8 +68,7 @@ impl Store {
     /// Empties the write-ahead log, which holds old copies of deleted keys. It costs nothing if
     /// the log is empty already.
     pub fn scrub(&self) -> Result<()> {
-        self.one("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
-            .map(drop)
+        self.one("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())).map(drop)
     }
 
     /// Once a day, deletes what has outlived its use.
@@ -172,10 +171,7 @@ fn create_private(path: &Path) -> io::Result<()> {
         }
         Err(error) if error.kind() == ErrorKind::NotFound => {
             let parent = path.parent().unwrap_or(path);
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(parent)?;
+            DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
             owner_only().create_new(true).open(path).map(drop)
         }
         other => other.map(drop),

@@ -83,10 +83,7 @@ impl Write {
     /// caller or use up a key, which must never be used again.
     fn must_sync(&self) -> bool {
         use Write::{Begin, Encrypted, Queued, Received, Staged};
-        matches!(
-            self,
-            Begin { .. } | Received(_) | Queued { .. } | Encrypted(..) | Staged { .. }
-        )
+        matches!(self, Begin { .. } | Received(_) | Queued { .. } | Encrypted(..) | Staged { .. })
     }
 }
 
@@ -126,11 +123,7 @@ impl Store {
             let sql = "UPDATE groups SET health = ?, reason = ?, cursor = ?, streamed = ?,
                        rekey_at = ?, record = ? WHERE id = ?";
             let rekey_at = progress.rekey_at;
-            run(
-                tx,
-                sql,
-                params![health, reason, cursor, streamed, rekey_at, record, id],
-            )
+            run(tx, sql, params![health, reason, cursor, streamed, rekey_at, record, id])
         })
     }
 
@@ -144,20 +137,12 @@ fn apply(tx: &Transaction, id: &GroupId, write: &Write) -> rusqlite::Result<()> 
         Write::Begin { added_by, welcome } => begin(tx, id, added_by, *welcome),
         Write::Context(context) => set_context(tx, id, context),
         Write::Received(text) => receive(tx, text),
-        Write::Queued {
-            key_digest,
-            plaintext,
-            ciphertext,
-        } => {
+        Write::Queued { key_digest, plaintext, ciphertext } => {
             see(tx, key_digest)?;
             extend_follow(tx, id, 0, true)?;
             let sql = "INSERT INTO outbox (group_id, key_digest, digest, queued_at, plaintext)
                        VALUES (?, ?, ?, unixepoch(), ?)";
-            run(
-                tx,
-                sql,
-                params![id, short(key_digest), digest(&[ciphertext]), plaintext],
-            )?;
+            run(tx, sql, params![id, short(key_digest), digest(&[ciphertext]), plaintext])?;
             let sql = "INSERT INTO unsent VALUES (last_insert_rowid(), ?)";
             run(tx, sql, [ciphertext])
         }
@@ -170,19 +155,12 @@ fn apply(tx: &Transaction, id: &GroupId, write: &Write) -> rusqlite::Result<()> 
         Write::Delivered(seq) => run(tx, "DELETE FROM outbox WHERE seq = ?", [seq]),
         Write::Late(seq) => run(tx, "UPDATE outbox SET digest = NULL WHERE seq = ?", [seq]),
         Write::Doubtful(seq) => run(tx, "UPDATE outbox SET doubtful = 1 WHERE seq = ?", [seq]),
-        Write::Reassured => run(
-            tx,
-            "DELETE FROM outbox WHERE group_id = ? AND doubtful",
-            [id],
-        ),
+        Write::Reassured => run(tx, "DELETE FROM outbox WHERE group_id = ? AND doubtful", [id]),
         Write::AllLate => {
             let sql = "UPDATE outbox SET digest = NULL, doubtful = 0 WHERE group_id = ?";
             run(tx, sql, [id])
         }
-        Write::Staged {
-            commit,
-            invitations,
-        } => {
+        Write::Staged { commit, invitations } => {
             extend_follow(tx, id, 0, true)?;
             let sql = "INSERT INTO commits VALUES (?, NULL, ?, ?)";
             run(tx, sql, params![id, commit, invitations])
@@ -239,11 +217,7 @@ fn receive(tx: &Transaction, text: &Incoming) -> rusqlite::Result<()> {
     let addresses: Vec<u8> = text.sender_addresses.iter().flat_map(|a| a.0).collect();
     let (sender, sent_ns) = (&text.sender_inbox, text.sent_ns.cast_signed());
     let sql = "INSERT INTO incoming VALUES (NULL, ?, ?, ?, ?, ?, ?)";
-    run(
-        tx,
-        sql,
-        params![text.id, text.group, sender, addresses, sent_ns, text.text],
-    )
+    run(tx, sql, params![text.id, text.group, sender, addresses, sent_ns, text.text])
 }
 
 /// Returns whether the digest is new.

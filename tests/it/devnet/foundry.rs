@@ -54,10 +54,7 @@ fn workload(net: &Net) -> Vec<TxEip1559> {
         worker: BOB,
         arbiter: Address::ZERO,
         specHash: B256::repeat_byte(1),
-        milestones: vec![Escrow::Milestone {
-            amount: U96::from(5),
-            duration: 3_600,
-        }],
+        milestones: vec![Escrow::Milestone { amount: U96::from(5), duration: 3_600 }],
         stake: U96::ZERO,
         reviewWindow: 3_600,
         disputeWindow: 3_600,

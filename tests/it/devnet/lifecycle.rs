@@ -22,10 +22,7 @@ async fn it_starts_with_the_contracts_deployed_and_recorded() {
     let recorded = fs::read(net.dir.path().join("devnet.json")).unwrap();
     let recorded: Value = serde_json::from_slice(&recorded).unwrap();
     assert_eq!(recorded["chainId"], 31_337);
-    assert_eq!(
-        recorded["contracts"]["escrow"],
-        contracts.escrow.to_checksum(None)
-    );
+    assert_eq!(recorded["contracts"]["escrow"], contracts.escrow.to_checksum(None));
 }
 
 #[tokio::test]
@@ -78,11 +75,7 @@ async fn a_busy_port_is_reported_with_its_flag() {
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
     let busy = busy.local_addr().unwrap().port();
     for (rpc_port, xmtp_port, flag) in [(busy, 0, "--rpc-port"), (0, busy, "--xmtp-port")] {
-        let settings = Settings {
-            rpc_port,
-            xmtp_port,
-            ..settings(dir.path())
-        };
+        let settings = Settings { rpc_port, xmtp_port, ..settings(dir.path()) };
         assert_refused(Devnet::start(settings).await, flag);
     }
     assert_refused(Info::read(dir.path()), "there is no devnet in");
@@ -94,10 +87,8 @@ async fn an_outside_chain_must_be_plain_http_on_loopback() {
     let dir = TempDir::new().unwrap();
     // Each variant still points at this test's own chain, in case it is let through.
     for (from, to) in [("127.0.0.1", "0.0.0.0"), ("http", "ws"), ("http://", "")] {
-        let settings = Settings {
-            chain_url: Some(net.info.rpc.replace(from, to)),
-            ..settings(dir.path())
-        };
+        let settings =
+            Settings { chain_url: Some(net.info.rpc.replace(from, to)), ..settings(dir.path()) };
         assert_refused(Devnet::start(settings).await, "not a local chain");
     }
 }
@@ -119,10 +110,7 @@ async fn the_xmtp_port_speaks_grpc_and_stopping_ends_its_streams() {
     let net = Net::start().await;
     let client = agent_swarm::net::client(rustls::RootCertStore::empty());
     let client = client.no_proxy().http2_prior_knowledge().build().unwrap();
-    let url = format!(
-        "{}/xmtp.mls.api.v1.MlsApi/SubscribeGroupMessages",
-        net.info.xmtp
-    );
+    let url = format!("{}/xmtp.mls.api.v1.MlsApi/SubscribeGroupMessages", net.info.xmtp);
     // One gRPC frame, with one filter: the group whose id is the byte 7.
     let frame = vec![0, 0, 0, 0, 5, 0x0a, 3, 0x0a, 1, 7];
     let stream = client.post(url).body(frame).send().await.unwrap();

@@ -30,12 +30,7 @@ const FUNDS: u64 = 100_000_000;
 const BOB: Address = Address::repeat_byte(0xb0);
 
 fn settings(dir: &Path) -> Settings {
-    Settings {
-        dir: dir.into(),
-        rpc_port: 0,
-        xmtp_port: 0,
-        chain_url: None,
-    }
+    Settings { dir: dir.into(), rpc_port: 0, xmtp_port: 0, chain_url: None }
 }
 
 fn http() -> reqwest::Client {
@@ -70,10 +65,7 @@ impl Net {
     }
 
     async fn open(dir: TempDir, chain_url: Option<String>) -> Self {
-        let settings = Settings {
-            chain_url,
-            ..settings(dir.path())
-        };
+        let settings = Settings { chain_url, ..settings(dir.path()) };
         let devnet = Devnet::start(settings).await.unwrap();
         let info = devnet.info().clone();
         let client = RpcClient::new_http_with_client(http(), info.rpc.parse().unwrap());
@@ -129,8 +121,7 @@ impl Net {
         let signature = self.alice.sign_hash_sync(&tx.signature_hash()).unwrap();
         let raw = TxEnvelope::from(tx.into_signed(signature)).encoded_2718();
         let sent = self.chain.send_raw_transaction(&raw).await;
-        sent.map(|sent| *sent.tx_hash())
-            .map_err(|error| error.to_string())
+        sent.map(|sent| *sent.tx_hash()).map_err(|error| error.to_string())
     }
 
     async fn receipt(&self, hash: TxHash) -> Option<TransactionReceipt> {

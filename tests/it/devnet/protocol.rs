@@ -28,9 +28,7 @@ async fn a_batch_answers_each_call_by_its_id() {
     let first = json!({ "jsonrpc": "2.0", "id": "a", "result": "0x7a69" });
     assert_eq!(replies[0], first);
     let errors = replies.as_array().unwrap()[1..].iter();
-    let errors: Value = errors
-        .map(|reply| json!([reply["id"], reply["error"]["code"]]))
-        .collect();
+    let errors: Value = errors.map(|reply| json!([reply["id"], reply["error"]["code"]])).collect();
     assert_eq!(errors, json!([[2, -32601], [3, -32602], [null, -32600]]));
 }
 

@@ -120,10 +120,7 @@ async fn logs_are_filtered_by_address_topic_and_block() {
     let in_second = to_bob.clone().at_block_hash(second.block_hash.unwrap());
     assert_eq!(logs(in_second).await.unwrap(), second.logs());
     assert_eq!(logs(to_bob.clone().address(BOB)).await.unwrap(), []);
-    assert_refused(
-        logs(to_bob.to_block(1_000_000)).await,
-        "beyond current head",
-    );
+    assert_refused(logs(to_bob.to_block(1_000_000)).await, "beyond current head");
 }
 
 #[tokio::test]

@@ -38,10 +38,7 @@ async fn evm_mine_takes_a_timestamp_and_a_count() {
     let net = Net::start().await;
     let before = net.latest().await;
     let (first, second) = (before.timestamp + 1_000, before.timestamp + 2_000);
-    for params in [
-        json!([first]),
-        json!([{ "timestamp": second, "blocks": 3 }]),
-    ] {
+    for params in [json!([first]), json!([{ "timestamp": second, "blocks": 3 }])] {
         assert_eq!(net.ask("evm_mine", params).await.unwrap(), "0x0");
     }
     for (later, timestamp) in [(1, first), (2, second)] {

@@ -35,17 +35,11 @@ async fn a_revert_is_mined_and_uses_only_gas_and_the_nonce() {
 async fn invalid_transactions_are_refused_in_geths_words() {
     type Flaw = fn(&mut TxEip1559);
     let flaws: [(Flaw, &str); 7] = [
-        (
-            |tx| tx.value = U256::from(ONE_ETH),
-            "insufficient funds for gas * price + value",
-        ),
+        (|tx| tx.value = U256::from(ONE_ETH), "insufficient funds for gas * price + value"),
         (|tx| tx.gas_limit = 20_000, "intrinsic gas too low"),
         (|tx| tx.gas_limit = 30_000_001, "exceeds block gas limit"),
         (|tx| tx.chain_id = 8453, "invalid chain id"),
-        (
-            |tx| tx.max_fee_per_gas = 4_999_999,
-            "max fee per gas less than block base fee",
-        ),
+        (|tx| tx.max_fee_per_gas = 4_999_999, "max fee per gas less than block base fee"),
         (
             |tx| tx.max_priority_fee_per_gas = u128::MAX,
             "max priority fee per gas higher than max fee per gas",
@@ -115,11 +109,7 @@ async fn a_legacy_transaction_creates_a_contract() {
 #[tokio::test]
 async fn an_account_can_delegate_its_code_and_still_send() {
     let net = Net::start().await;
-    let authorization = Authorization {
-        chain_id: U256::from(31_337),
-        address: BOB,
-        nonce: 1,
-    };
+    let authorization = Authorization { chain_id: U256::from(31_337), address: BOB, nonce: 1 };
     let signature = net.alice.sign_hash_sync(&authorization.signature_hash());
     let delegate = TxEip7702 {
         chain_id: 31_337,

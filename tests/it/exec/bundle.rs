@@ -47,13 +47,7 @@ fn unsafe_and_colliding_paths_are_refused() {
     for path in alone.split('|').chain([&*long, &*deep]) {
         assert!(with_paths(&[path]).is_err(), "{path:?}");
     }
-    for pair in [
-        ["a", "a"],
-        ["a", "A"],
-        ["a", "a/b"],
-        ["A/b", "a"],
-        ["A/b", "a/c"],
-    ] {
+    for pair in [["a", "a"], ["a", "A"], ["a", "a/b"], ["A/b", "a"], ["A/b", "a/c"]] {
         assert!(with_paths(&pair).is_err(), "{pair:?}");
     }
     with_paths(&["a/b", "a/c", "a.b", "d/RESULT.md", ".gitignore", "é $(x)"]).unwrap();

@@ -12,20 +12,12 @@ async fn a_script_passes_or_fails_by_its_exit_code_and_says_why() {
     let script = "grep -qx 5 RESULT.md || { echo expected 5; echo sorry >&2; exit 3; }";
     assert_eq!(check_text(script, "5\n").await, Verdict::Pass);
     let feedback = "the check ended with exit status: 3\nexpected 5\nsorry";
-    assert_eq!(
-        check_text(script, "6").await,
-        Verdict::Fail(feedback.into())
-    );
+    assert_eq!(check_text(script, "6").await, Verdict::Fail(feedback.into()));
 }
 
 #[tokio::test]
 async fn delivered_files_lie_over_the_inputs_and_the_originals_cannot_be_changed() {
-    let inputs = [
-        ("kept", "k"),
-        ("test", "strict"),
-        ("a", "file"),
-        ("b/c", "c"),
-    ];
+    let inputs = [("kept", "k"), ("test", "strict"), ("a", "file"), ("b/c", "c")];
     let result = bundle("", &[("test", "lax"), ("a/b", "folder"), ("b", "b")]);
     let script = r#"set -e
         echo lax > "$SWARM_INPUTS/test" || true

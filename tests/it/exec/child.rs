@@ -47,12 +47,7 @@ pub fn without_system_call(command: &mut Command, call: libc::c_long) {
         (BPF_RET, 0, refuse),
         (BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
     ]
-    .map(|(code, jf, k)| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    });
+    .map(|(code, jf, k)| libc::sock_filter { code: code as u16, jt: 0, jf, k });
     let install = move || {
         let (len, filter) = (filter.len() as u16, filter.as_mut_ptr());
         let program = libc::sock_fprog { len, filter };

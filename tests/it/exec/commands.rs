@@ -9,11 +9,7 @@ use super::{bundle, execute, job, shell};
 async fn shell_metacharacters_arrive_as_plain_data() {
     let nasty = "$(touch a) `touch b`; touch c | \"' \\ \n > d";
     let task = json!({"id": nasty, "title": nasty, "description": nasty, "skills": [nasty]});
-    let job = Job {
-        task: task.clone(),
-        inputs: bundle("", &[("$(touch e); *", "x")]),
-        ..job()
-    };
+    let job = Job { task: task.clone(), inputs: bundle("", &[("$(touch e); *", "x")]), ..job() };
     let result = execute(json!({"command": ["cat"]}), job).await.unwrap();
     assert_eq!(serde_json::from_str::<Value>(result.text()).unwrap(), task);
     assert_eq!(result.files(), []);
@@ -21,10 +17,7 @@ async fn shell_metacharacters_arrive_as_plain_data() {
 
 #[tokio::test]
 async fn new_and_changed_files_are_delivered_with_the_result_file_as_text() {
-    let job = Job {
-        inputs: bundle("", &[("same", "1"), ("changed", "1")]),
-        ..job()
-    };
+    let job = Job { inputs: bundle("", &[("same", "1"), ("changed", "1")]), ..job() };
     let script = "echo log; printf done > RESULT.md; printf 2 >> changed; mkdir d .git
         cp same d/new; touch .git/x $HOME/x $TMPDIR/x";
     let expected = bundle("done", &[("changed", "12"), ("d/new", "1")]);
@@ -33,10 +26,7 @@ async fn new_and_changed_files_are_delivered_with_the_result_file_as_text() {
 
 #[tokio::test]
 async fn a_revision_starts_from_the_previous_result() {
-    let revision = || Job {
-        previous: Some(bundle("old", &[("a", "1"), ("b", "1")])),
-        ..job()
-    };
+    let revision = || Job { previous: Some(bundle("old", &[("a", "1"), ("b", "1")])), ..job() };
     let printed = execute(shell("rm b; cat RESULT.md; printf er"), revision()).await;
     assert_eq!(printed.unwrap(), bundle("older", &[("a", "1")]));
     let rewritten = execute(shell("echo log; printf old > RESULT.md"), revision()).await;
@@ -68,10 +58,7 @@ async fn a_crash_is_a_failure_whose_output_only_the_owner_sees() {
 async fn a_hang_and_endless_output_are_stopped() {
     let timeout = Duration::from_millis(200);
     let hung = execute(shell("exec >&- 2>&-; sleep 600"), Job { timeout, ..job() }).await;
-    assert!(
-        matches!(hung, Err(Error::Limit(Limit::Time(_)))),
-        "{hung:?}"
-    );
+    assert!(matches!(hung, Err(Error::Limit(Limit::Time(_)))), "{hung:?}");
     for script in ["cat /dev/zero", "cat /dev/zero >&2"] {
         let error = execute(shell(script), job()).await.unwrap_err();
         assert!(matches!(error, Error::Limit(Limit::Output)), "{error}");
@@ -83,9 +70,7 @@ async fn progress_lines_on_stderr_are_reported() {
     let (progress, mut reports) = tokio::sync::mpsc::channel(8);
     let progress = Some(progress);
     let script = r"printf 'noise\nPROGRESS: 40%% testing\nPROGRESS: 200%% \033up\n' >&2; echo 5";
-    execute(shell(script), Job { progress, ..job() })
-        .await
-        .unwrap();
+    execute(shell(script), Job { progress, ..job() }).await.unwrap();
     for expected in [(Some(40), "testing"), (None, "200% up")] {
         let report = reports.recv().await.unwrap();
         assert_eq!((report.percent, report.message.as_str()), expected);

@@ -61,11 +61,7 @@ impl FakeModel {
                 let _ = stopped.await;
             });
         });
-        FakeModel {
-            url,
-            requests,
-            _stop: stop,
-        }
+        FakeModel { url, requests, _stop: stop }
     }
 
     /// The config of an executor, or of a judge, that uses this model.

@@ -20,11 +20,7 @@ use agent_swarm::exec::{self, Checks, Error, Executor, Job, Sandbox, Verdict};
 use serde_json::{Value, json};
 
 fn file(path: &str, content: &str) -> File {
-    File {
-        path: path.to_owned(),
-        executable: false,
-        bytes: content.into(),
-    }
+    File { path: path.to_owned(), executable: false, bytes: content.into() }
 }
 
 fn bundle(text: &str, files: &[(&str, &str)]) -> Bundle {
@@ -65,9 +61,6 @@ async fn execute(config: Value, job: Job) -> Result<Bundle, Error> {
 }
 
 async fn check_script(script: &str, inputs: &Bundle, result: &Bundle) -> Verdict {
-    let checks = Checks {
-        script: Some(script.to_owned()),
-        schema: None,
-    };
+    let checks = Checks { script: Some(script.to_owned()), schema: None };
     exec::check(&Sandbox::new(Vec::new()), &checks, inputs, result).await
 }

@@ -26,10 +26,7 @@ async fn files_go_in_and_come_out_and_a_revision_keeps_the_rest() {
     let job = Job {
         task: json!({"title": "Add", "feedback": "expected 5", "peers": [], "criteria": null}),
         inputs: bundle("", &[("data", "2 3\n")]),
-        previous: Some(bundle(
-            "First try",
-            &[("bin/run", "echo 6"), ("notes", "n")],
-        )),
+        previous: Some(bundle("First try", &[("bin/run", "echo 6"), ("notes", "n")])),
         ..job()
     };
     let result = execute(model.config(), job).await.unwrap();
@@ -39,13 +36,7 @@ async fn files_go_in_and_come_out_and_a_revision_keeps_the_rest() {
     assert_eq!(result.files(), [run, file("notes", "n")]);
     let request = &model.requests()[0];
     assert_eq!((&*request.model, &request.authorization), ("fake", &None));
-    for part in [
-        "Add",
-        "expected 5",
-        "First try",
-        "echo 6",
-        "\"data\">\n2 3\n</file>",
-    ] {
+    for part in ["Add", "expected 5", "First try", "echo 6", "\"data\">\n2 3\n</file>"] {
         assert!(request.prompt.contains(part), "{part}");
     }
 }
@@ -60,12 +51,7 @@ async fn json_is_taken_out_of_its_fence_when_a_schema_is_asked_for() {
 
 #[tokio::test]
 async fn an_unusable_answer_is_a_failure() {
-    for answer in [
-        " ",
-        "<think>hm",
-        "<file path=\"a\">\nx",
-        "<file path=\"../a\">\nx\n</file>",
-    ] {
+    for answer in [" ", "<think>hm", "<file path=\"a\">\nx", "<file path=\"../a\">\nx\n</file>"] {
         let model = saying(answer);
         assert!(execute(model.config(), job()).await.is_err(), "{answer}");
     }
@@ -79,10 +65,7 @@ async fn the_key_is_sent_to_the_model_and_to_nobody_else() {
     let model = FakeModel::answering(move |_| format!("my key is {echo}"));
     let config = with(model.config(), json!({"apiKeyEnv": "PATH"}));
     assert!(matches!(execute(config, job()).await, Err(Error::Leak(_))));
-    assert_eq!(
-        model.requests()[0].authorization,
-        Some(format!("Bearer {key}"))
-    );
+    assert_eq!(model.requests()[0].authorization, Some(format!("Bearer {key}")));
 }
 
 #[tokio::test]
@@ -97,28 +80,15 @@ async fn a_server_that_never_answers_runs_out_of_time() {
 #[tokio::test]
 async fn only_a_clear_answer_is_a_verdict() {
     let verdict = async |answer| judged(saying(answer).config(), &bundle("5", &[])).await;
-    for answer in [
-        "PASS",
-        "**Pass**\nIt is 5.",
-        "<think>FAIL?</think>PASS: right",
-    ] {
+    for answer in ["PASS", "**Pass**\nIt is 5.", "<think>FAIL?</think>PASS: right"] {
         assert_eq!(verdict(answer).await, Verdict::Pass, "{answer}");
     }
     assert!(
         matches!(verdict("FAIL\nIt is 6.").await, Verdict::Fail(why) if why.ends_with("is 6."))
     );
-    for answer in [
-        "",
-        "PASS or FAIL",
-        "It says PASS",
-        "PASS\nNo, FAIL",
-        "PASSABLE",
-        "<think>PASS",
-    ] {
-        assert!(
-            matches!(verdict(answer).await, Verdict::Unknown(_)),
-            "{answer}"
-        );
+    for answer in ["", "PASS or FAIL", "It says PASS", "PASS\nNo, FAIL", "PASSABLE", "<think>PASS"]
+    {
+        assert!(matches!(verdict(answer).await, Verdict::Unknown(_)), "{answer}");
     }
 }
 
@@ -131,10 +101,7 @@ async fn a_failing_or_truncating_server_never_passes_anything() {
         (StatusCode::INTERNAL_SERVER_ERROR, pass()),
         (StatusCode::OK, json!({"choices": []})),
         (StatusCode::OK, cut_short),
-        (
-            StatusCode::OK,
-            with(pass(), json!({"usage": {"prompt_tokens": 2048}})),
-        ),
+        (StatusCode::OK, with(pass(), json!({"usage": {"prompt_tokens": 2048}}))),
     ] {
         let model = FakeModel::replying(move |_| reply.clone());
         let verdict = judged(model.config(), &bundle(&"word ".repeat(10_000), &[])).await;
@@ -145,16 +112,10 @@ async fn a_failing_or_truncating_server_never_passes_anything() {
 #[tokio::test]
 async fn the_judge_sees_the_whole_result_as_data_or_is_not_asked() {
     let model = saying("PASS");
-    let binary = File {
-        bytes: vec![0xff],
-        ..file("image", "")
-    };
+    let binary = File { bytes: vec![0xff], ..file("image", "") };
     let binary = Bundle::new("5".into(), vec![binary]).unwrap();
     for result in [bundle(&"5".repeat(99_999), &[]), binary] {
-        assert!(matches!(
-            judged(model.config(), &result).await,
-            Verdict::Unknown(_)
-        ));
+        assert!(matches!(judged(model.config(), &result).await, Verdict::Unknown(_)));
     }
     assert!(model.requests().is_empty());
 

@@ -13,10 +13,7 @@ use super::{bundle, child, execute, executor, file, job, shell, with};
 const API_KEY: &str = "sk-test-0123456789";
 
 fn install(dir: &Path, path: &str, script: &str) {
-    let program = File {
-        executable: true,
-        ..file(path, script)
-    };
+    let program = File { executable: true, ..file(path, script) };
     let programs = Bundle::new(String::new(), vec![program]).expect("a valid path");
     write_bundle(&programs, dir).expect("a writable folder");
 }
@@ -35,17 +32,9 @@ fn with_own_home() -> Option<PathBuf> {
 #[tokio::test]
 async fn scripts_beside_the_config_run_with_an_interpreter_under_home() {
     let Some(home) = with_own_home() else { return };
-    install(
-        &home,
-        ".nvm/bin/lang",
-        &format!("#!/bin/sh\n. {}/.nvm/core", home.display()),
-    );
+    install(&home, ".nvm/bin/lang", &format!("#!/bin/sh\n. {}/.nvm/core", home.display()));
     install(&home, ".nvm/core", "exec sh \"$@\"");
-    install(
-        &home,
-        "agent/work",
-        "#!/usr/bin/env lang\ncat $(dirname $0)/.env; echo done",
-    );
+    install(&home, "agent/work", "#!/usr/bin/env lang\ncat $(dirname $0)/.env; echo done");
     install(&home, "agent/.env", "private");
     install(&home, "agent/sub/config.json", "{}");
     symlink("agent", home.join("link")).unwrap();
@@ -75,9 +64,7 @@ async fn a_secret_reaches_the_executor_but_not_its_result_progress_or_errors() {
     let (progress, mut reports) = tokio::sync::mpsc::channel(1);
     let progress = Some(progress);
     let failing = config("echo PROGRESS: $K >&2; exit 1");
-    let error = execute(failing, Job { progress, ..job() })
-        .await
-        .unwrap_err();
+    let error = execute(failing, Job { progress, ..job() }).await.unwrap_err();
     assert!(error.to_string().contains("$ANTHROPIC_API_KEY"), "{error}");
     assert_eq!(reports.recv().await.unwrap().message, "$ANTHROPIC_API_KEY");
 }
@@ -92,13 +79,7 @@ async fn a_preset_gets_its_prompt_on_stdin_and_only_its_own_credentials() {
     let [("claude", claude), ("codex", codex), ..] = found.as_slice() else {
         panic!("{found:?}");
     };
-    assert!(
-        codex
-            .ready()
-            .unwrap_err()
-            .to_string()
-            .contains("CODEX_API_KEY")
-    );
+    assert!(codex.ready().unwrap_err().to_string().contains("CODEX_API_KEY"));
 
     let job = || Job {
         task: json!({"title": "--help $(id)", "feedback": "expected 5"}),
@@ -111,10 +92,7 @@ async fn a_preset_gets_its_prompt_on_stdin_and_only_its_own_credentials() {
         assert!(result.text().contains(part), "{part}");
     }
     let args = String::from_utf8_lossy(&result.files()[0].bytes);
-    assert!(
-        args.starts_with("--print ") && args.ends_with(" --model m\n"),
-        "{args}"
-    );
+    assert!(args.starts_with("--print ") && args.ends_with(" --model m\n"), "{args}");
     assert_eq!(result.files()[1], file("key", "18\n"));
     let keyless = execute(with(json!(codex), json!({"env": []})), job()).await;
     assert_eq!(keyless.unwrap().files()[1], file("key", "0\n"));
@@ -143,9 +121,7 @@ async fn a_repository_is_cloned_and_only_changes_to_it_are_delivered() {
     }
 
     let model = FakeModel::answering(|_| "Looks fine".to_owned());
-    execute(model.config(), job("https://git.test/a"))
-        .await
-        .unwrap();
+    execute(model.config(), job("https://git.test/a")).await.unwrap();
     let prompt = &model.requests()[0].prompt;
     assert!(prompt.contains("repo/same\">\nold\n") && prompt.contains("1 more files"));
 }

@@ -56,11 +56,7 @@ async fn the_profile_stays_hidden_even_under_an_allowed_folder() {
     let run = async |config| exec::execute(&sandbox, &executor(config), job()).await;
     assert!(printed(unconfined(shell(&script))).await.contains(KEY));
     assert_eq!(run(shell(&script)).await.unwrap(), bundle(".", &[]));
-    for grant in [
-        json!({"read": [home]}),
-        json!({"write": [home]}),
-        json!({"read": ["/"]}),
-    ] {
+    for grant in [json!({"read": [home]}), json!({"write": [home]}), json!({"read": ["/"]})] {
         let result = run(with(shell(&script), grant)).await;
         assert_eq!(result.unwrap(), bundle("notes.", &[]));
     }
@@ -85,11 +81,7 @@ async fn the_owners_files_cannot_be_changed() {
     let script = "echo x >> $F; truncate -s 0 $F; chmod 0 $F; touch $F.new; mv $F .; rm -f $F
         rm -f file; echo .";
     for read in [json!([]), json!([home])] {
-        printed(with(
-            shell(script),
-            json!({"set": {"F": file}, "read": read}),
-        ))
-        .await;
+        printed(with(shell(script), json!({"set": {"F": file}, "read": read}))).await;
         assert_eq!(fs::read(&file).unwrap(), b"kept");
         assert_eq!(file.metadata().unwrap().mode(), mode);
         assert_eq!(home.read_dir().unwrap().count(), 1);
@@ -140,10 +132,7 @@ async fn sockets_are_closed_and_the_network_opens_only_when_asked() {
     assert_eq!(printed(online).await, "tcp udp .");
     let check = format!("#!/usr/bin/env perl\n{script} exit 1");
     let verdict = check_script(&check, &Bundle::default(), &Bundle::default()).await;
-    assert!(
-        matches!(&verdict, Verdict::Fail(said) if said.ends_with("\n.")),
-        "{verdict:?}"
-    );
+    assert!(matches!(&verdict, Verdict::Fail(said) if said.ends_with("\n.")), "{verdict:?}");
 }
 
 #[tokio::test]
@@ -152,20 +141,13 @@ async fn forking_is_stopped() {
     let script = "for (1..400) { my $pid = fork // last; if (!$pid) { sleep 60; exit } } sleep 60";
     let config = json!({"command": ["perl", "-e", script], "limits": {"processes": 20}});
     let error = execute(config, job()).await.unwrap_err();
-    assert!(
-        matches!(error, Error::Limit(Limit::Processes(20))),
-        "{error}"
-    );
+    assert!(matches!(error, Error::Limit(Limit::Processes(20))), "{error}");
 }
 
 #[tokio::test]
 async fn memory_and_disk_are_limited_for_the_whole_tree() {
     let Some(_) = each_setting() else { return };
-    let limits = Limits {
-        memory_mb: 50,
-        disk_mb: 10,
-        ..Limits::default()
-    };
+    let limits = Limits { memory_mb: 50, disk_mb: 10, ..Limits::default() };
     let sandbox = Sandbox::new(Vec::new()).with_check_limits(Duration::from_secs(60), limits);
     let hold = "perl -e '$x = 1 x shift; sleep 60' 20000000";
     let write = "head -c 4000000 /dev/zero > $TMPDIR/$n";
@@ -175,10 +157,7 @@ async fn memory_and_disk_are_limited_for_the_whole_tree() {
             schema: None,
         };
         let verdict = exec::check(&sandbox, &checks, &Bundle::default(), &Bundle::default()).await;
-        assert!(
-            matches!(&verdict, Verdict::Fail(why) if why.contains(excess)),
-            "{verdict:?}"
-        );
+        assert!(matches!(&verdict, Verdict::Fail(why) if why.contains(excess)), "{verdict:?}");
     }
 }
 
@@ -226,10 +205,7 @@ async fn nothing_outlives_a_job_that_ends_or_is_dropped() {
     let Some(folder) = each_setting() else { return };
     let pipe = make_pipe(&folder);
     let mess = "mkdir -p $HOME/$(printf 'd/%.0s' $(seq 500)); chmod 0 $HOME/d; echo done";
-    for config in [
-        lingering(&folder, mess),
-        unconfined(lingering(&folder, "echo done")),
-    ] {
+    for config in [lingering(&folder, mess), unconfined(lingering(&folder, "echo done"))] {
         // The locked folder may be seen before the job ends, which also stops it.
         let _ = execute(config, job()).await;
         assert!(!work_directory(&pipe).parent().unwrap().exists());
@@ -238,10 +214,7 @@ async fn nothing_outlives_a_job_that_ends_or_is_dropped() {
 
     let (progress, mut reports) = tokio::sync::mpsc::channel(1);
     let progress = Some(progress);
-    let running = tokio::spawn(execute(
-        lingering(&folder, "wait"),
-        Job { progress, ..job() },
-    ));
+    let running = tokio::spawn(execute(lingering(&folder, "wait"), Job { progress, ..job() }));
     reports.recv().await.unwrap();
     let work = work_directory(&pipe);
     assert!(!is_abandoned(&pipe));

@@ -5,10 +5,7 @@ use serde_json::{Value, json};
 use super::bundle;
 
 async fn apply(schema: &Value, text: &str) -> Verdict {
-    let checks = Checks {
-        script: None,
-        schema: Some(schema.clone()),
-    };
+    let checks = Checks { script: None, schema: Some(schema.clone()) };
     let (sandbox, inputs) = (Sandbox::new(Vec::new()), Bundle::default());
     exec::check(&sandbox, &checks, &inputs, &bundle(text, &[])).await
 }
@@ -18,15 +15,9 @@ async fn a_mismatch_names_the_value() {
     let tree = json!({"properties": {"n": {"type": "integer"}, "kids": {"items": {"$ref": "#"}}}});
     validate_schema(&tree).unwrap();
     assert_eq!(apply(&tree, r#"{"kids": [{"n": 1}]}"#).await, Verdict::Pass);
-    for (text, named) in [
-        (r#"{"kids": [{"n": "1"}]}"#, "/kids/0/n"),
-        ("{", "not JSON"),
-    ] {
+    for (text, named) in [(r#"{"kids": [{"n": "1"}]}"#, "/kids/0/n"), ("{", "not JSON")] {
         let verdict = apply(&tree, text).await;
-        assert!(
-            matches!(&verdict, Verdict::Fail(why) if why.contains(named)),
-            "{verdict:?}"
-        );
+        assert!(matches!(&verdict, Verdict::Fail(why) if why.contains(named)), "{verdict:?}");
     }
 }
 

@@ -21,10 +21,7 @@ async fn a_profile_is_one_installation_however_often_it_starts() {
     let installations = peer.installations().await.unwrap();
     assert_eq!(installations.len(), 1);
     assert!(installations[0].current);
-    assert_eq!(
-        peer.status().unwrap().installation_id.unwrap(),
-        installations[0].id
-    );
+    assert_eq!(peer.status().unwrap().installation_id.unwrap(), installations[0].id);
 }
 
 #[tokio::test]
@@ -33,12 +30,7 @@ async fn an_interrupted_registration_takes_one_slot() {
     let mut peer = Peer::unregistered(&network, &Wallet::random());
     for method in ["UploadKeyPackage", "PublishIdentityUpdate"] {
         network.fail_next(method, Fault::LoseAnswer);
-        assert!(
-            peer.register(&peer.wallet)
-                .await
-                .unwrap_err()
-                .is_transient()
-        );
+        assert!(peer.register(&peer.wallet).await.unwrap_err().is_transient());
         peer.restart();
         assert!(!peer.is_registered());
     }
@@ -65,26 +57,13 @@ async fn the_wallet_alone_frees_ten_taken_slots() {
 
     let unknown = late.revoke(&wallet, Revoke::Ids(vec!["00".into()])).await;
     assert!(matches!(unknown, Err(Error::NoSuchInstallation(_))));
-    let newest = late
-        .installations_of(late.address)
-        .await
-        .unwrap()
-        .pop()
-        .unwrap()
-        .id;
-    let revoked = late
-        .revoke(&wallet, Revoke::Ids(vec![newest.clone()]))
-        .await;
+    let newest = late.installations_of(late.address).await.unwrap().pop().unwrap().id;
+    let revoked = late.revoke(&wallet, Revoke::Ids(vec![newest.clone()])).await;
     assert_eq!(revoked.unwrap(), [newest]);
     late.register(&wallet).await.unwrap();
 
     assert_eq!(late.revoke(&wallet, Revoke::Others).await.unwrap().len(), 9);
-    assert!(
-        late.revoke(&wallet, Revoke::Others)
-            .await
-            .unwrap()
-            .is_empty()
-    );
+    assert!(late.revoke(&wallet, Revoke::Others).await.unwrap().is_empty());
     late.sync().await.unwrap();
     assert!(matches!(first.stream().await, Error::Revoked));
 }
@@ -149,8 +128,7 @@ fn bad_settings_and_foreign_databases_are_named() {
 async fn state_files_are_the_owners_alone() {
     let (_network, _admin, member, _) = pair().await;
     let files = fs::read_dir(member.settings.db_path.parent().unwrap()).unwrap();
-    let modes: Vec<_> = files
-        .map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777)
-        .collect();
+    let modes: Vec<_> =
+        files.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777).collect();
     assert_eq!(modes, [0o600; 4]);
 }

@@ -16,10 +16,7 @@ async fn members_read_each_other_and_know_who_wrote() {
     let [message] = &member.take()[..] else {
         panic!("expected one message");
     };
-    assert_eq!(
-        (&message.group, &*message.text),
-        (&group, "from the admin ✓")
-    );
+    assert_eq!((&message.group, &*message.text), (&group, "from the admin ✓"));
     assert_eq!(message.sender_addresses, [admin.address]);
     assert_eq!(message.sender_inbox, admin.inbox_id());
     assert_eq!(admin.read().await, ["from the member"]);
@@ -35,10 +32,7 @@ async fn members_read_each_other_and_know_who_wrote() {
 #[tokio::test]
 async fn a_text_is_offered_until_it_is_acknowledged() {
     let (mut network, mut admin, mut member, group) = pair().await;
-    admin
-        .send(&group, &batch(&numbered("text", 3)))
-        .await
-        .unwrap();
+    admin.send(&group, &batch(&numbered("text", 3))).await.unwrap();
     member.sync().await.unwrap();
     let first = member.pending(1).unwrap().remove(0);
     member.acknowledge(first.seq).unwrap();
@@ -88,27 +82,13 @@ async fn repeating_a_change_or_a_key_sends_nothing() {
     admin.say(&group, "once").await;
     network.take_calls();
 
-    admin
-        .create_group(&group, "test", &[member.address])
-        .await
-        .unwrap();
-    admin
-        .add_members(&group, &[member.address, admin.address])
-        .await
-        .unwrap();
-    admin
-        .remove_members(&group, &[outsider.address])
-        .await
-        .unwrap();
+    admin.create_group(&group, "test", &[member.address]).await.unwrap();
+    admin.add_members(&group, &[member.address, admin.address]).await.unwrap();
+    admin.remove_members(&group, &[outsider.address]).await.unwrap();
     let (key, text) = ("once".into(), "changed".into());
     admin.send(&group, &[Outgoing { key, text }]).await.unwrap();
 
-    assert!(
-        !network
-            .take_calls()
-            .iter()
-            .any(|call| call.starts_with("Send"))
-    );
+    assert!(!network.take_calls().iter().any(|call| call.starts_with("Send")));
     assert_eq!(member.read().await, ["once"]);
 }
 
@@ -135,10 +115,7 @@ async fn a_bid_followed_by_a_thousand_messages_is_seen() {
     let chatter = numbered("chatter", 1000);
     network.take_calls();
     member.send(&group, &batch(&chatter)).await.unwrap();
-    let posts = network
-        .take_calls()
-        .into_iter()
-        .filter(|call| call.starts_with("Send"));
+    let posts = network.take_calls().into_iter().filter(|call| call.starts_with("Send"));
     assert_eq!(posts.count(), 1);
 
     let read = admin.read().await;
@@ -148,20 +125,13 @@ async fn a_bid_followed_by_a_thousand_messages_is_seen() {
 #[tokio::test]
 async fn the_largest_text_arrives_and_a_larger_one_is_refused() {
     let (_network, admin, member, group) = pair().await;
-    let sized = |size| Outgoing {
-        key: "big".into(),
-        text: "x".repeat(size),
-    };
-    let refused = admin
-        .send(&group, &[outgoing("small"), sized(MAX_TEXT_BYTES + 1)])
-        .await;
+    let sized = |size| Outgoing { key: "big".into(), text: "x".repeat(size) };
+    let refused = admin.send(&group, &[outgoing("small"), sized(MAX_TEXT_BYTES + 1)]).await;
     assert!(matches!(refused, Err(Error::TooLarge { .. })));
     admin.send(&group, &[sized(MAX_TEXT_BYTES)]).await.unwrap();
     assert!(member.read().await == [sized(MAX_TEXT_BYTES).text]);
 
-    let named = admin
-        .create_group(&GroupId::random(), &"n".repeat(101), &[])
-        .await;
+    let named = admin.create_group(&GroupId::random(), &"n".repeat(101), &[]).await;
     assert!(matches!(named, Err(Error::TooLarge { .. })));
 }
 
@@ -183,11 +153,7 @@ async fn an_idle_sync_is_three_calls_and_no_write() {
 
     member.follow(&board, Some(1)).unwrap();
     member.sync().await.unwrap();
-    let idle = [
-        "GetIdentityUpdates",
-        "GetNewestGroupMessage",
-        "QueryWelcomeMessages",
-    ];
+    let idle = ["GetIdentityUpdates", "GetNewestGroupMessage", "QueryWelcomeMessages"];
     assert_eq!(network.take_calls(), idle);
     assert!(before == std::fs::read(&member.settings.db_path).unwrap());
     assert!(member.status().unwrap().last_sync.is_some());
@@ -252,10 +218,7 @@ async fn after_twenty_concurrent_changes_everyone_reads_everyone() {
         peer.say(&group, text).await;
     }
     for (index, peer) in everyone.iter().enumerate() {
-        assert_eq!(
-            peer.read().await,
-            [&texts[..index], &texts[index + 1..]].concat()
-        );
+        assert_eq!(peer.read().await, [&texts[..index], &texts[index + 1..]].concat());
     }
     for leaver in leavers {
         assert!(leaver.read().await.is_empty());

@@ -106,10 +106,7 @@ async fn an_installation_that_could_not_be_added_is_added_when_it_asks() {
 
     // A joiner refuses a welcome that leaves out an installation without saying so.
     let newcomer = Peer::new(&network).await;
-    admin
-        .add_members(&group, &[newcomer.address])
-        .await
-        .unwrap();
+    admin.add_members(&group, &[newcomer.address]).await.unwrap();
     newcomer.sync().await.unwrap();
 
     admin.answer_heal_requests(true);
@@ -126,10 +123,7 @@ async fn asking_gets_no_outsider_in() {
     let (network, admin, member, group) = pair().await;
     let outsider = Peer::new(&network).await;
     admin.answer_heal_requests(true);
-    admin
-        .remove_members(&group, &[member.address])
-        .await
-        .unwrap();
+    admin.remove_members(&group, &[member.address]).await.unwrap();
     member.sync().await.unwrap();
     for peer in [&member, &outsider] {
         peer.heal(&group, &[admin.address]).await.unwrap();
@@ -151,10 +145,7 @@ async fn an_add_read_after_its_package_expired_is_noticed() {
 
     let lifetime = Lifetime::new(3);
     group.draft.list(&brief.party);
-    group
-        .draft
-        .adds
-        .push(brief.package(&brief.party.inbox_id, lifetime));
+    group.draft.adds.push(brief.package(&brief.party.inbox_id, lifetime));
     group.commit().await;
     let expiry = SystemTime::UNIX_EPOCH + Duration::from_secs(lifetime.not_after() + 1);
     eventually(|| SystemTime::now() > expiry).await;
@@ -168,9 +159,7 @@ async fn an_add_read_after_its_package_expired_is_noticed() {
 async fn junk_that_looks_like_a_fork_blocks_nothing() {
     let (network, admin, member, group) = pair().await;
     let rogue = Rogue::new(&network).await;
-    let mut twin = rogue
-        .found(&network, &group, Draft::new(&rogue.party, &[]))
-        .await;
+    let mut twin = rogue.found(&network, &group, Draft::new(&rogue.party, &[])).await;
     twin.say("the same epoch, with other keys").await;
     member.sync().await.unwrap();
     assert!(member.is_cut_off_from(&group));
@@ -182,19 +171,14 @@ async fn junk_that_looks_like_a_fork_blocks_nothing() {
 async fn a_strangers_group_cannot_take_the_place_of_ours() {
     let (network, admin, member, group) = pair().await;
     let rogue = Rogue::new(&network).await;
-    let mut twin = rogue
-        .found(&network, &group, Draft::new(&rogue.party, &[]))
-        .await;
+    let mut twin = rogue.found(&network, &group, Draft::new(&rogue.party, &[])).await;
     twin.commit().await;
     twin.draft.add(&Party::of(&network, &member).await);
     twin.commit().await;
     twin.say("this is your board now").await;
 
     assert!(member.read().await.is_empty());
-    assert_eq!(
-        member.group(&group).unwrap().unwrap().added_by,
-        [admin.address]
-    );
+    assert_eq!(member.group(&group).unwrap().unwrap().added_by, [admin.address]);
     talk(&admin, &member, &group).await;
 }
 

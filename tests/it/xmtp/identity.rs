@@ -95,18 +95,13 @@ impl Key {
                     hex::encode(&key_bytes)
                 );
                 let grant = erc191(wallet, &grant);
-                let kind = Some(proto::LegacySignatureKind::Wallet(
-                    proto::CompactSignature {
-                        bytes: grant.as_bytes()[..64].into(),
-                        recovery: grant.v().into(),
-                    },
-                ));
+                let kind = Some(proto::LegacySignatureKind::Wallet(proto::CompactSignature {
+                    bytes: grant.as_bytes()[..64].into(),
+                    recovery: grant.v().into(),
+                }));
                 let signature = Some(proto::LegacySignature { kind });
                 SignatureKind::Delegated(proto::DelegatedSignature {
-                    key: Some(proto::SignedLegacyKey {
-                        key_bytes,
-                        signature,
-                    }),
+                    key: Some(proto::SignedLegacyKey { key_bytes, signature }),
                     signature: Some(blob(&erc191(key, text).as_bytes())),
                 })
             }
@@ -157,16 +152,10 @@ impl<'a> Scribe<'a> {
                 identifier: owner.name(),
                 nonce,
                 signature: owner.sign(text),
-                identifier_kind: if is_passkey {
-                    proto::PASSKEY
-                } else {
-                    proto::ETHEREUM
-                },
+                identifier_kind: if is_passkey { proto::PASSKEY } else { proto::ETHEREUM },
             })
         };
-        scribe
-            .publish("Create inbox\n  (Owner", owner, create)
-            .await?;
+        scribe.publish("Create inbox\n  (Owner", owner, create).await?;
         Ok(scribe)
     }
 
@@ -178,9 +167,7 @@ impl<'a> Scribe<'a> {
         };
         let add = |text: &str| {
             ActionKind::Add(proto::AddAssociation {
-                member: Some(proto::MemberIdentifier {
-                    kind: Some(new.member()),
-                }),
+                member: Some(proto::MemberIdentifier { kind: Some(new.member()) }),
                 existing_signature: by.sign(text),
                 new_signature: new.sign(text),
             })
@@ -191,14 +178,11 @@ impl<'a> Scribe<'a> {
     async fn unlink(&self, wallet: &Key, by: &Key) -> Result<(), String> {
         let revoke = |text: &str| {
             ActionKind::Revoke(proto::RevokeAssociation {
-                member: Some(proto::MemberIdentifier {
-                    kind: Some(wallet.member()),
-                }),
+                member: Some(proto::MemberIdentifier { kind: Some(wallet.member()) }),
                 signature: by.sign(text),
             })
         };
-        self.publish("Unlink address from inbox\n  (Address", wallet, revoke)
-            .await
+        self.publish("Unlink address from inbox\n  (Address", wallet, revoke).await
     }
 
     async fn hand_over(&self, to: &Key, by: &Key) -> Result<(), String> {
@@ -209,8 +193,7 @@ impl<'a> Scribe<'a> {
                 identifier_kind: proto::ETHEREUM,
             })
         };
-        self.publish("Change inbox recovery address\n  (Address", to, change)
-            .await
+        self.publish("Change inbox recovery address\n  (Address", to, change).await
     }
 
     async fn publish(
@@ -226,18 +209,12 @@ impl<'a> Scribe<'a> {
             subject.name()
         );
         let update = proto::IdentityUpdate {
-            actions: vec![proto::IdentityAction {
-                kind: Some(action(&text)),
-            }],
+            actions: vec![proto::IdentityAction { kind: Some(action(&text)) }],
             client_timestamp_ns: 1_000_000_000_999_999_999,
             inbox_id: self.inbox_id.clone(),
         };
-        let request = proto::PublishIdentityUpdate {
-            update: update.encode_to_vec(),
-        };
-        let published = self
-            .network
-            .call(proto::IDENTITY_API, "PublishIdentityUpdate", request);
+        let request = proto::PublishIdentityUpdate { update: update.encode_to_vec() };
+        let published = self.network.call(proto::IDENTITY_API, "PublishIdentityUpdate", request);
         published.await.map(|proto::Empty {}| ())
     }
 }
@@ -252,15 +229,9 @@ fn refused<T>(outcome: Result<T, String>, reason: &str) {
 pub async fn well_travelled(network: &Network) -> Peer {
     let (first, last) = (PrivateKeySigner::random(), Wallet::random());
     let legacy = Key::Delegated(first.clone(), PrivateKeySigner::random());
-    let (contract, passkey) = (
-        Key::Contract(PrivateKeySigner::random(), 8453),
-        Key::passkey(),
-    );
+    let (contract, passkey) = (Key::Contract(PrivateKeySigner::random(), 8453), Key::passkey());
     let scribe = Scribe::create(network, &legacy, 0).await.unwrap();
-    scribe
-        .add(&contract, &Key::HighS(first.clone()))
-        .await
-        .unwrap();
+    scribe.add(&contract, &Key::HighS(first.clone())).await.unwrap();
     scribe.add(&passkey, &contract).await.unwrap();
     let (first, heir) = (Key::Wallet(first), Key::Wallet(last.0.clone()));
     scribe.add(&heir, &passkey).await.unwrap();
@@ -302,14 +273,8 @@ async fn a_signature_on_another_text_creates_and_adds_nothing() {
         assert!(scribe.add(&key.mistaken(), &owner).await.is_err());
         Scribe::create(&network, &key, 0).await.unwrap();
     }
-    refused(
-        scribe.add(&Key::installation().mistaken(), &owner).await,
-        "bad installation",
-    );
-    refused(
-        scribe.add(&Key::installation(), &owner.mistaken()).await,
-        "not signed by a member",
-    );
+    refused(scribe.add(&Key::installation().mistaken(), &owner).await, "bad installation");
+    refused(scribe.add(&Key::installation(), &owner.mistaken()).await, "not signed by a member");
 }
 
 #[tokio::test]
@@ -321,27 +286,15 @@ async fn only_those_with_the_right_change_an_inbox() {
     refused(scribe.add(&device, &second).await, "not signed by a member");
     refused(scribe.add(&owner, &owner).await, "cannot add itself");
     scribe.add(&device, &owner).await.unwrap();
-    refused(
-        scribe.add(&Key::installation(), &device).await,
-        "cannot add an installation",
-    );
+    refused(scribe.add(&Key::installation(), &device).await, "cannot add an installation");
     scribe.add(&second, &device).await.unwrap();
     refused(scribe.unlink(&owner, &second).await, "recovery identifier");
-    refused(
-        scribe.hand_over(&second, &second).await,
-        "recovery identifier",
-    );
+    refused(scribe.hand_over(&second, &second).await, "recovery identifier");
 
     scribe.unlink(&second, &owner).await.unwrap();
     refused(scribe.add(&second, &device).await, "used before");
-    refused(
-        scribe.unlink(&second, &Key::HighS(key.clone())).await,
-        "used before",
-    );
-    refused(
-        scribe.add(&Key::wallet(), &Key::Contract(key, 1)).await,
-        "another chain",
-    );
+    refused(scribe.unlink(&second, &Key::HighS(key.clone())).await, "used before");
+    refused(scribe.add(&Key::wallet(), &Key::Contract(key, 1)).await, "another chain");
 }
 
 #[tokio::test]
@@ -351,13 +304,7 @@ async fn a_v2_key_works_once_with_nonce_0_and_never_revokes() {
     let legacy = delegate();
     refused(Scribe::create(&network, &legacy, 1).await, "nonce 0");
     let scribe = Scribe::create(&network, &legacy, 0).await.unwrap();
-    refused(
-        scribe.add(&Key::installation(), &legacy).await,
-        "used before",
-    );
-    refused(
-        scribe.unlink(&legacy, &delegate()).await,
-        "recovery identifier",
-    );
+    refused(scribe.add(&Key::installation(), &legacy).await, "used before");
+    refused(scribe.unlink(&legacy, &delegate()).await, "recovery identifier");
     scribe.add(&Key::installation(), &delegate()).await.unwrap();
 }

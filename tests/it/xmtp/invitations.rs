@@ -59,18 +59,12 @@ async fn a_welcome_that_cannot_be_checked_yet_waits_while_others_pass() {
     let groups = [GroupId::random(), GroupId::random()];
     for group in &groups {
         let admin = Peer::new(&network).await;
-        admin
-            .create_group(group, "", &[member.address])
-            .await
-            .unwrap();
+        admin.create_group(group, "", &[member.address]).await.unwrap();
     }
     // The welcomes are held back until the routine call for logs has passed.
     let gate = Arc::new(Semaphore::new(0));
     network.fail_next("QueryWelcomeMessages", Fault::Hold(gate.clone()));
-    network.fail_next(
-        "GetIdentityUpdates",
-        Fault::Hold(Arc::new(Semaphore::new(1))),
-    );
+    network.fail_next("GetIdentityUpdates", Fault::Hold(Arc::new(Semaphore::new(1))));
     let break_the_next = async {
         network.faults_met().await;
         network.fail_next("GetIdentityUpdates", Fault::Refuse(14, "down"));
@@ -78,11 +72,7 @@ async fn a_welcome_that_cannot_be_checked_yet_waits_while_others_pass() {
     };
     tokio::join!(member.sync(), break_the_next).0.unwrap();
 
-    let joined = || {
-        groups
-            .each_ref()
-            .map(|id| member.health(id).unwrap().is_some())
-    };
+    let joined = || groups.each_ref().map(|id| member.health(id).unwrap().is_some());
     assert_eq!(joined(), [false, true]);
     member.sync().await.unwrap();
     assert_eq!(joined(), [true, true]);

@@ -52,10 +52,7 @@ async fn a_flood_of_invitations_displaces_only_the_flooders_own() {
     let flood: Vec<_> = (0..1010).map(|_| GroupId::random()).collect();
     victim.follow(&flood[0], None).unwrap();
     for id in &flood {
-        flooder
-            .create_group(id, "", &[victim.address])
-            .await
-            .unwrap();
+        flooder.create_group(id, "", &[victim.address]).await.unwrap();
     }
     let joined = |id| victim.health(id).unwrap().is_some();
     // Each sync spends only so long on welcomes.
@@ -63,10 +60,7 @@ async fn a_flood_of_invitations_displaces_only_the_flooders_own() {
         victim.sync().await.unwrap();
     }
     assert!(joined(&unanswered) && joined(&flood[0]) && !joined(&flood[1]));
-    assert_eq!(
-        victim.select::<i64>("SELECT count(DISTINCT group_id) FROM mls"),
-        [1001]
-    );
+    assert_eq!(victim.select::<i64>("SELECT count(DISTINCT group_id) FROM mls"), [1001]);
 }
 
 #[tokio::test]

@@ -69,10 +69,7 @@ impl Network {
     pub fn restart(&mut self) {
         self.stop();
         let router = router_with(&self.dir.path().join("node.db"), owner_signed).unwrap();
-        let router = router.layer(middleware::from_fn_with_state(
-            self.script.clone(),
-            intercept,
-        ));
+        let router = router.layer(middleware::from_fn_with_state(self.script.clone(), intercept));
         let listener = self.listener.try_clone().unwrap();
         let mut runtime = Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
@@ -110,13 +107,8 @@ impl Network {
     ) -> Result<R, String> {
         let length = u32::try_from(request.encoded_len()).unwrap().to_be_bytes();
         let body = [&[0][..], &length, &request.encode_to_vec()].concat();
-        let http = net::client(RootCertStore::empty())
-            .http2_prior_knowledge()
-            .no_proxy();
-        let request = http
-            .build()
-            .unwrap()
-            .post(format!("{}/{api}/{method}", self.url));
+        let http = net::client(RootCertStore::empty()).http2_prior_knowledge().no_proxy();
+        let request = http.build().unwrap().post(format!("{}/{api}/{method}", self.url));
         let response = request.body(body).send().await.unwrap();
         match response.headers().get("grpc-message") {
             Some(message) => Err(message.to_str().unwrap().replace("%20", " ")),
@@ -131,58 +123,39 @@ impl Network {
 
     /// The oldest messages of a group, or welcomes of an installation.
     pub async fn query<M: Message + Default>(&self, method: &str, topic: &[u8]) -> Vec<M> {
-        let paging = Some(proto::Paging {
-            direction: proto::ASCENDING,
-            ..Default::default()
-        });
+        let paging = Some(proto::Paging { direction: proto::ASCENDING, ..Default::default() });
         let topic = topic.to_vec();
         let page: proto::Page = self.mls(method, proto::Query { topic, paging }).await;
-        page.messages
-            .into_iter()
-            .map(|bytes| M::decode(bytes).unwrap())
-            .collect()
+        page.messages.into_iter().map(|bytes| M::decode(bytes).unwrap()).collect()
     }
 
     pub async fn posts(&self, group: &GroupId) -> Vec<proto::Posted> {
         let all = self.query("QueryGroupMessages", group.as_bytes()).await;
-        all.into_iter()
-            .filter_map(|message: proto::GroupMessage| message.v1)
-            .collect()
+        all.into_iter().filter_map(|message: proto::GroupMessage| message.v1).collect()
     }
 
     pub async fn welcomes(&self, installation: &[u8]) -> Vec<proto::Welcome> {
         let all = self.query("QueryWelcomeMessages", installation).await;
-        all.into_iter()
-            .filter_map(|message: proto::WelcomeMessage| message.v1)
-            .collect()
+        all.into_iter().filter_map(|message: proto::WelcomeMessage| message.v1).collect()
     }
 
     pub async fn post(&self, data: Vec<u8>) {
-        let v1 = Some(proto::NewPost {
-            data,
-            ..Default::default()
-        });
+        let v1 = Some(proto::NewPost { data, ..Default::default() });
         let messages = vec![proto::GroupInput { v1 }];
-        let _: proto::Empty = self
-            .mls("SendGroupMessages", proto::SendGroupMessages { messages })
-            .await;
+        let _: proto::Empty =
+            self.mls("SendGroupMessages", proto::SendGroupMessages { messages }).await;
     }
 
     pub async fn send_welcome(&self, welcome: proto::NewWelcome) {
-        let messages = vec![proto::WelcomeInput {
-            v1: Some(welcome),
-            pointer: None,
-        }];
-        let _: proto::Empty = self
-            .mls("SendWelcomeMessages", proto::SendWelcomes { messages })
-            .await;
+        let messages = vec![proto::WelcomeInput { v1: Some(welcome), pointer: None }];
+        let _: proto::Empty =
+            self.mls("SendWelcomeMessages", proto::SendWelcomes { messages }).await;
     }
 
     pub async fn key_package(&self, installation: &[u8]) -> Vec<u8> {
         let keys = vec![installation.to_vec()];
-        let mut found: proto::KeyPackages = self
-            .mls("FetchKeyPackages", proto::Installations { keys })
-            .await;
+        let mut found: proto::KeyPackages =
+            self.mls("FetchKeyPackages", proto::Installations { keys }).await;
         found.key_packages.remove(0).bytes
     }
 
@@ -226,11 +199,7 @@ async fn intercept(
         due.map(|index| script.faults.remove(index).1)
     };
     let refusal = |code: u32, message: &str| {
-        [
-            ("grpc-status", code.to_string()),
-            ("grpc-message", message.to_owned()),
-        ]
-        .into_response()
+        [("grpc-status", code.to_string()), ("grpc-message", message.to_owned())].into_response()
     };
     match fault {
         None => next.run(request).await,

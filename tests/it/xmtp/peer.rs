@@ -159,10 +159,7 @@ impl Peer {
     /// Syncs, and takes the texts.
     pub async fn read(&self) -> Vec<String> {
         self.sync().await.unwrap();
-        self.take()
-            .into_iter()
-            .map(|message| message.text)
-            .collect()
+        self.take().into_iter().map(|message| message.text).collect()
     }
 
     /// Streams until the result is dropped.
@@ -192,10 +189,7 @@ pub async fn pair() -> (Network, Peer, Peer, GroupId) {
 }
 
 pub fn outgoing(text: &str) -> Outgoing {
-    Outgoing {
-        key: text.into(),
-        text: text.into(),
-    }
+    Outgoing { key: text.into(), text: text.into() }
 }
 
 pub fn numbered(prefix: &str, count: usize) -> Vec<String> {

@@ -45,15 +45,8 @@ async fn a_commit_that_loses_its_epoch_is_made_again() {
     let newcomer = Peer::new(&network).await;
 
     let who = [newcomer.address];
-    let removal = async {
-        deputy
-            .remove_members(&group, &[member.address])
-            .await
-            .unwrap()
-    };
-    overtake(&network, admin.add_members(&group, &who), removal)
-        .await
-        .unwrap();
+    let removal = async { deputy.remove_members(&group, &[member.address]).await.unwrap() };
+    overtake(&network, admin.add_members(&group, &who), removal).await.unwrap();
 
     admin.say(&group, "hello").await;
     assert_eq!(newcomer.read().await, ["hello"]);
@@ -68,10 +61,7 @@ async fn a_text_that_lands_too_late_goes_again_and_is_seen_once() {
     let four_epochs = async {
         for _ in 0..2 {
             admin.add_members(&group, &[visitor.address]).await.unwrap();
-            admin
-                .remove_members(&group, &[visitor.address])
-                .await
-                .unwrap();
+            admin.remove_members(&group, &[visitor.address]).await.unwrap();
         }
     };
     overtake(&network, member.say(&group, "too late"), four_epochs).await;
@@ -79,12 +69,7 @@ async fn a_text_that_lands_too_late_goes_again_and_is_seen_once() {
     member.sync().await.unwrap();
     assert_eq!(admin.read().await, ["too late"]);
 
-    let joins = async {
-        admin
-            .add_members(&group, &[newcomer.address])
-            .await
-            .unwrap()
-    };
+    let joins = async { admin.add_members(&group, &[newcomer.address]).await.unwrap() };
     overtake(&network, member.say(&group, "a little late"), joins).await;
     member.sync().await.unwrap();
     assert_eq!(admin.read().await, ["a little late"]);
@@ -96,14 +81,8 @@ async fn a_late_text_from_a_member_who_has_left_keeps_its_sender() {
     let (network, admin, member, group) = pair().await;
     let successor = Peer::new(&network).await;
     let replaced = async {
-        admin
-            .remove_members(&group, &[member.address])
-            .await
-            .unwrap();
-        admin
-            .add_members(&group, &[successor.address])
-            .await
-            .unwrap();
+        admin.remove_members(&group, &[member.address]).await.unwrap();
+        admin.add_members(&group, &[successor.address]).await.unwrap();
     };
     overtake(&network, member.say(&group, "last words"), replaced).await;
     admin.sync().await.unwrap();
@@ -130,18 +109,11 @@ async fn a_send_that_was_killed_or_unanswered_arrives_once() {
 #[tokio::test]
 async fn an_add_that_was_killed_is_finished_by_the_next_sync() {
     let (network, mut admin, member, group) = pair().await;
-    for (method, restart) in [
-        ("SendGroupMessages", true),
-        ("SendGroupMessages", false),
-        ("SendWelcomeMessages", true),
-    ] {
+    for (method, restart) in
+        [("SendGroupMessages", true), ("SendGroupMessages", false), ("SendWelcomeMessages", true)]
+    {
         let newcomer = Peer::new(&network).await;
-        kill_at(
-            &network,
-            method,
-            admin.add_members(&group, &[newcomer.address]),
-        )
-        .await;
+        kill_at(&network, method, admin.add_members(&group, &[newcomer.address])).await;
         if restart {
             admin.restart();
         }
@@ -158,18 +130,12 @@ async fn a_commit_that_cannot_be_checked_yet_is_not_refused() {
     let (network, admin, member, group) = pair().await;
     let newcomer = Peer::new(&network).await;
     admin.say(&group, "before").await;
-    admin
-        .add_members(&group, &[newcomer.address])
-        .await
-        .unwrap();
+    admin.add_members(&group, &[newcomer.address]).await.unwrap();
     admin.say(&group, "after").await;
 
     for fault in [Fault::Refuse(14, "down"), Fault::Stall] {
         // The first such call is the routine one, and the second is for the newcomer's log.
-        network.fail_next(
-            "GetIdentityUpdates",
-            Fault::Hold(Arc::new(Semaphore::new(1))),
-        );
+        network.fail_next("GetIdentityUpdates", Fault::Hold(Arc::new(Semaphore::new(1))));
         match fault {
             Fault::Stall => kill_at(&network, "GetIdentityUpdates", member.sync()).await,
             refusal => {
@@ -188,10 +154,7 @@ async fn it_backs_off_when_told_to_and_keeps_what_the_node_turns_down() {
     network.fail_next("SendGroupMessages", Fault::Refuse(8, "rate limit exceeded"));
     admin.say(&group, "patient").await;
 
-    network.fail_next(
-        "SendGroupMessages",
-        Fault::Refuse(3, "invalid group message"),
-    );
+    network.fail_next("SendGroupMessages", Fault::Refuse(3, "invalid group message"));
     let refused = admin.send(&group, &[outgoing("turned down")]).await;
     assert!(refused.unwrap_err().is_transient());
     admin.say(&group, "next").await;
@@ -220,10 +183,7 @@ async fn interrupt_everywhere(work: impl AsyncFn() -> xmtp::Result<()>) {
 async fn every_call_can_be_dropped_wherever_it_waits() {
     let network = Network::start();
     let (admin, third) = (Peer::new(&network).await, Peer::new(&network).await);
-    let (member, group) = (
-        Peer::unregistered(&network, &Wallet::random()),
-        GroupId::random(),
-    );
+    let (member, group) = (Peer::unregistered(&network, &Wallet::random()), GroupId::random());
     let texts = numbered("text", 150);
 
     interrupt_everywhere(async || member.register(&member.wallet).await).await;

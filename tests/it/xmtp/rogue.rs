@@ -45,10 +45,7 @@ pub struct Party {
 impl Party {
     pub async fn fetch(network: &Network, inbox_id: &str, installation: &[u8]) -> Self {
         let inbox_id = inbox_id.to_owned();
-        let queries = vec![proto::LogQuery {
-            inbox_id: inbox_id.clone(),
-            after: 0,
-        }];
+        let queries = vec![proto::LogQuery { inbox_id: inbox_id.clone(), after: 0 }];
         let request = proto::LogQueries { queries };
         let found = network.call(proto::IDENTITY_API, "GetIdentityUpdates", request);
         let found: proto::Logs = found.await.unwrap();
@@ -57,9 +54,7 @@ impl Party {
         Self {
             inbox_id,
             sequence_id: found.logs[0].entries.last().unwrap().sequence_id,
-            package: package
-                .validate(&RustCrypto::default(), ProtocolVersion::Mls10)
-                .unwrap(),
+            package: package.validate(&RustCrypto::default(), ProtocolVersion::Mls10).unwrap(),
         }
     }
 
@@ -139,9 +134,7 @@ impl Draft {
     }
 
     pub fn set(&mut self, attribute: &str, value: &str) {
-        self.metadata
-            .attributes
-            .insert(attribute.into(), value.into());
+        self.metadata.attributes.insert(attribute.into(), value.into());
     }
 
     pub fn admins(&mut self) -> &mut Vec<String> {
@@ -203,9 +196,7 @@ impl Rogue {
     /// A key package of ours that claims to be `inbox_id`'s, and offers no post-quantum key.
     pub fn package(&self, inbox_id: &str, lifetime: Lifetime) -> KeyPackage {
         let builder = KeyPackage::builder().key_package_lifetime(lifetime);
-        let builder = builder
-            .leaf_node_capabilities(capabilities())
-            .mark_as_last_resort();
+        let builder = builder.leaf_node_capabilities(capabilities()).mark_as_last_resort();
         let bundle = builder.build(SUITE, &self.provider, self, self.credential(inbox_id));
         bundle.unwrap().into_key_package()
     }
@@ -223,18 +214,11 @@ impl Rogue {
             .with_group_context_extensions(draft.extensions())
             .use_ratchet_tree_extension(true)
             .build();
-        let (mls_id, me) = (
-            GroupId::from_slice(id.as_bytes()),
-            self.credential(&self.party.inbox_id),
-        );
+        let (mls_id, me) =
+            (GroupId::from_slice(id.as_bytes()), self.credential(&self.party.inbox_id));
         let mls = MlsGroup::new_with_group_id(&self.provider, self, &config, mls_id, me);
-        let mut group = RogueGroup {
-            id: id.clone(),
-            draft,
-            mls: mls.unwrap(),
-            rogue: self,
-            network,
-        };
+        let mut group =
+            RogueGroup { id: id.clone(), draft, mls: mls.unwrap(), rogue: self, network };
         group.commit().await;
         group
     }
@@ -283,21 +267,13 @@ impl RogueGroup<'_> {
         let (rogue, provider) = (self.rogue, &self.rogue.provider);
         let adds = std::mem::take(&mut self.draft.adds);
         let removes = std::mem::take(&mut self.draft.removes);
-        let leaves = self
-            .mls
-            .members()
-            .filter(|m| removes.contains(&m.signature_key));
+        let leaves = self.mls.members().filter(|m| removes.contains(&m.signature_key));
         let leaves: Vec<_> = leaves.map(|member| member.index).collect();
         let proposed = self.mls.pending_proposals().next().is_some();
-        let mut builder = self
-            .mls
-            .commit_builder()
-            .propose_removals(leaves)
-            .propose_adds(adds.clone());
+        let mut builder =
+            self.mls.commit_builder().propose_removals(leaves).propose_adds(adds.clone());
         if !proposed {
-            builder = builder
-                .propose_group_context_extensions(self.draft.extensions())
-                .unwrap();
+            builder = builder.propose_group_context_extensions(self.draft.extensions()).unwrap();
         }
         let builder = builder.load_psks(provider.storage()).unwrap();
         let built = builder.build(provider.rand(), provider.crypto(), rogue, |_| true);
@@ -308,9 +284,7 @@ impl RogueGroup<'_> {
         let cursor = self.network.posts(&self.id).await.pop().unwrap().id;
         for package in &adds {
             let welcome = bundle.to_welcome_msg().unwrap().tls_serialize_detached();
-            self.network
-                .send_welcome(wrap(package, &welcome.unwrap(), cursor))
-                .await;
+            self.network.send_welcome(wrap(package, &welcome.unwrap(), cursor)).await;
         }
         bundle.into_welcome()
     }
@@ -330,8 +304,7 @@ impl RogueGroup<'_> {
             content: content.encode_to_vec(),
             idempotency_key: text.into(),
         });
-        self.encrypt(&proto::PlaintextEnvelope { v1 }.encode_to_vec())
-            .await;
+        self.encrypt(&proto::PlaintextEnvelope { v1 }.encode_to_vec()).await;
     }
 
     pub async fn encrypt(&mut self, plaintext: &[u8]) {
@@ -340,9 +313,7 @@ impl RogueGroup<'_> {
     }
 
     async fn post(&self, message: &MlsMessageOut) {
-        self.network
-            .post(message.tls_serialize_detached().unwrap())
-            .await;
+        self.network.post(message.tls_serialize_detached().unwrap()).await;
     }
 }
 
@@ -353,13 +324,8 @@ fn capabilities() -> Capabilities {
 fn wrap(package: &KeyPackage, welcome: &[u8], message_cursor: u64) -> proto::NewWelcome {
     let (kdf, aead) = (KdfAlgorithm::HkdfSha256, AeadAlgorithm::ChaCha20Poly1305);
     let mut hpke = Hpke::<HpkeRustCrypto>::new(Mode::Base, KemAlgorithm::DhKem25519, kdf, aead);
-    let (key, info) = (
-        package.hpke_init_key().as_slice(),
-        b"\x13MLS 1.0 MLS_WELCOME\x00",
-    );
-    let (kem_output, mut context) = hpke
-        .setup_sender(&key.into(), info, None, None, None)
-        .unwrap();
+    let (key, info) = (package.hpke_init_key().as_slice(), b"\x13MLS 1.0 MLS_WELCOME\x00");
+    let (kem_output, mut context) = hpke.setup_sender(&key.into(), info, None, None, None).unwrap();
     let sealed = HpkeCiphertext {
         kem_output: kem_output.into(),
         ciphertext: context.seal(&[], welcome).unwrap().into(),

@@ -30,13 +30,8 @@ const EITHER: Edit = |d, _| d.policies.add_member = combined(proto::PolicyKind::
 const BOTH: Edit = |d, _| d.policies.add_member = combined(proto::PolicyKind::All);
 
 const NAMED: Edit = |d, c| {
-    let one = Some(proto::InboxId {
-        inbox_id: c.outsider.inbox_id.clone(),
-    });
-    d.charter.dm_members = Some(proto::DmMembers {
-        two: one.clone(),
-        one,
-    });
+    let one = Some(proto::InboxId { inbox_id: c.outsider.inbox_id.clone() });
+    d.charter.dm_members = Some(proto::DmMembers { two: one.clone(), one });
 };
 
 fn combined(kind: fn(proto::Policies) -> proto::PolicyKind) -> Option<proto::Policy> {
@@ -116,12 +111,8 @@ const COMMITS: &[(&str, Edit, Edit, bool)] = &[
 
 /// A direct conversation with the one party that the draft adds.
 fn dm(draft: &mut Draft, _: &Cast) {
-    let mut ids = draft
-        .membership
-        .members
-        .keys()
-        .cloned()
-        .map(|inbox_id| proto::InboxId { inbox_id });
+    let mut ids =
+        draft.membership.members.keys().cloned().map(|inbox_id| proto::InboxId { inbox_id });
     let (one, two) = (ids.next(), ids.next());
     draft.charter.conversation_type = 2;
     draft.charter.dm_members = Some(proto::DmMembers { one, two });
@@ -229,21 +220,13 @@ async fn a_group_that_needs_a_newer_client_is_paused_where_it_stands() {
     assert_eq!(reader.read().await, ["before"]);
     let health = reader.health(&group.id).unwrap();
     assert!(matches!(health, Some(Health::Paused(why)) if why.contains("1.11.0")));
-    assert_eq!(
-        reader.select::<i64>("SELECT cursor FROM groups"),
-        [last_read as i64]
-    );
+    assert_eq!(reader.select::<i64>("SELECT cursor FROM groups"), [last_read as i64]);
     let sent = reader.send(&group.id, &[outgoing("hello")]).await;
     assert!(matches!(sent, Err(Error::Paused(_))));
 
-    let born_new = cast
-        .group(&network, &party, |d, _| d.set(VERSION, "2.0.0"))
-        .await;
+    let born_new = cast.group(&network, &party, |d, _| d.set(VERSION, "2.0.0")).await;
     reader.sync().await.unwrap();
-    assert!(matches!(
-        reader.health(&born_new.id).unwrap(),
-        Some(Health::Paused(_))
-    ));
+    assert!(matches!(reader.health(&born_new.id).unwrap(), Some(Health::Paused(_))));
 }
 
 #[tokio::test]
@@ -253,15 +236,9 @@ async fn a_leaf_that_claims_anothers_inbox_is_not_heard() {
     for claim in [cast.owner.inbox_id.as_str(), "not even an inbox"] {
         let mut group = cast.group(&network, &party, ADMIN).await;
         group.draft.list(&impostor.party);
-        group
-            .draft
-            .adds
-            .push(impostor.package(claim, Lifetime::default()));
+        group.draft.adds.push(impostor.package(claim, Lifetime::default()));
         let welcome = group.commit().await.unwrap();
-        impostor
-            .join(&group, welcome)
-            .say("pay me, says the owner")
-            .await;
+        impostor.join(&group, welcome).say("pay me, says the owner").await;
         group.say("genuine").await;
         assert_eq!(reader.read().await, ["genuine"]);
     }

@@ -14,10 +14,7 @@ async fn a_daemon_hears_groups_joined_created_and_followed_later() {
     // More groups than a daemon keeps separate subscriptions for.
     for text in numbered("group", 20) {
         let group = GroupId::random();
-        admin
-            .create_group(&group, "", &[member.address])
-            .await
-            .unwrap();
+        admin.create_group(&group, "", &[member.address]).await.unwrap();
         admin.say(&group, &text).await;
         assert_eq!(member.await_texts(1).await, [text]);
         member.say(&group, "reply").await;
@@ -36,10 +33,7 @@ async fn a_daemon_follows_commits_its_removal_and_its_return() {
     admin.say(&group, "three of us").await;
     assert_eq!(member.await_texts(1).await, ["three of us"]);
 
-    admin
-        .remove_members(&group, &[member.address])
-        .await
-        .unwrap();
+    admin.remove_members(&group, &[member.address]).await.unwrap();
     eventually(|| member.health(&group).unwrap() == Some(Health::Removed)).await;
     admin.add_members(&group, &[member.address]).await.unwrap();
     admin.say(&group, "welcome back").await;

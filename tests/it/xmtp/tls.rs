@@ -15,10 +15,7 @@ use super::peer::pair;
 async fn front(network: &Network) -> (u16, String) {
     let issued = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
-    #[expect(
-        deprecated,
-        reason = "ring is the provider that the client is built with"
-    )]
+    #[expect(deprecated, reason = "ring is the provider that the client is built with")]
     let config = ServerConfig::builder().with_no_client_auth();
     let mut config =
         (config.with_single_cert(vec![issued.cert.der().clone()], key.into())).unwrap();
@@ -26,10 +23,7 @@ async fn front(network: &Network) -> (u16, String) {
     let acceptor = TlsAcceptor::from(Arc::new(config));
 
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (port, node) = (
-        listener.local_addr().unwrap().port(),
-        network.url.replace("http://", ""),
-    );
+    let (port, node) = (listener.local_addr().unwrap().port(), network.url.replace("http://", ""));
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
             let (handshake, node) = (acceptor.accept(socket), node.clone());

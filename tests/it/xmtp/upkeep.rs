@@ -16,9 +16,7 @@ const X25519: i32 = 1;
 /// Which of `secrets` are in the client's files, whole or as their last 32 bytes.
 fn on_disk(peer: &Peer, secrets: &[Vec<u8>]) -> Vec<bool> {
     let files = fs::read_dir(peer.settings.db_path.parent().unwrap()).unwrap();
-    let bytes: Vec<u8> = files
-        .flat_map(|file| fs::read(file.unwrap().path()).unwrap())
-        .collect();
+    let bytes: Vec<u8> = files.flat_map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
     let found = |secret: &Vec<u8>| {
         let tail = &secret[secret.len().saturating_sub(32)..];
         memchr::memmem::find(&bytes, tail).is_some()
@@ -37,10 +35,7 @@ async fn a_used_key_package_is_replaced_and_kept_until_its_welcomes_are_read() {
 
     // Someone who fetched the old package just in time, read by us only days later.
     network.upload_key_package(first).await.unwrap();
-    admin
-        .create_group(&late, "", &[member.address])
-        .await
-        .unwrap();
+    admin.create_group(&late, "", &[member.address]).await.unwrap();
     member.edit("UPDATE key_packages SET replaced_at = replaced_at - 3 * 86400");
     let init_keys = member.select("SELECT init_key FROM key_packages ORDER BY id");
     assert_eq!(on_disk(&member, &init_keys), [true, true]);
@@ -70,10 +65,7 @@ async fn old_keys_and_handled_texts_leave_the_disk() {
     admin.say(&group, "under the new keys").await;
     assert_eq!(member.read().await, ["under the new keys"]);
 
-    admin
-        .remove_members(&group, &[member.address])
-        .await
-        .unwrap();
+    admin.remove_members(&group, &[member.address]).await.unwrap();
     member.sync().await.unwrap();
     assert!(member.select::<Vec<u8>>("SELECT value FROM mls").is_empty());
 }
@@ -81,10 +73,7 @@ async fn old_keys_and_handled_texts_leave_the_disk() {
 #[tokio::test]
 async fn welcomes_are_post_quantum_when_the_package_offers_it() {
     let (network, admin, member, group) = pair().await;
-    assert_eq!(
-        network.welcomes(&member.installation()).await[0].algorithm,
-        X_WING
-    );
+    assert_eq!(network.welcomes(&member.installation()).await[0].algorithm, X_WING);
 
     let plain = Peer::new(&network).await;
     let rogue = Rogue::with_key_of(&network, &plain).await;
@@ -98,10 +87,7 @@ async fn welcomes_are_post_quantum_when_the_package_offers_it() {
     assert!(matches!(forged, Err(Error::Unreachable(_))));
     upload(&plain.inbox_id()).await;
     admin.add_members(&group, &[plain.address]).await.unwrap();
-    assert_eq!(
-        network.welcomes(&plain.installation()).await[0].algorithm,
-        X25519
-    );
+    assert_eq!(network.welcomes(&plain.installation()).await[0].algorithm, X25519);
 }
 
 #[tokio::test]

@@ -62,11 +62,7 @@ pub fn drop_privileges(user: Option<Uid>) -> io::Result<()> {
         set_thread_res_gid(group, group, group)?;
         set_thread_res_uid(user, user, user)?;
     }
-    let sets = CapabilitySets {
-        effective: kept,
-        permitted: kept,
-        inheritable: kept,
-    };
+    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: kept };
     set_capabilities(None, sets)?;
     if user.is_some() {
         configure_capability_in_ambient_set(kept, true)?;
@@ -76,11 +72,7 @@ pub fn drop_privileges(user: Option<Uid>) -> io::Result<()> {
 
 /// Writes a stand-in for `/etc/passwd` that knows `user`, for programs that look themselves up.
 pub fn write_passwd(workspace: &Workspace, user: Uid) -> io::Result<PathBuf> {
-    let (path, home, id) = (
-        workspace.given().join("passwd"),
-        workspace.home(),
-        user.as_raw(),
-    );
+    let (path, home, id) = (workspace.given().join("passwd"), workspace.home(), user.as_raw());
     let entry = format!("{USER}:x:{id}:{id}::{}:/bin/sh", home.display());
     std::fs::write(&path, format!("root:x:0:0::/root:/bin/sh\n{entry}\n"))?;
     Ok(path)

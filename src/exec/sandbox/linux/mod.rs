@@ -50,10 +50,7 @@ impl Isolation {
             return Err("it needs /proc, and a kernel with CONFIG_PROC_CHILDREN".to_owned());
         }
         let all = [(true, true), (true, false), (false, true), (false, false)];
-        let all = all.map(|(own_user, namespaces)| Isolation {
-            own_user,
-            namespaces,
-        });
+        let all = all.map(|(own_user, namespaces)| Isolation { own_user, namespaces });
         let possible = |isolation: &Isolation| !isolation.own_user || identity::can_switch();
         Ok(all.into_iter().filter(possible).collect())
     }
@@ -150,11 +147,7 @@ fn rlimits(limits: Limits, isolation: Isolation) -> io::Result<[(Resource, u64);
         limits.processes.saturating_add(8)
     };
     let file_size = limits.disk_mb.saturating_add(1).saturating_mul(1 << 20);
-    Ok([
-        (Resource::Nproc, processes),
-        (Resource::Fsize, file_size),
-        (Resource::Core, 0),
-    ])
+    Ok([(Resource::Nproc, processes), (Resource::Fsize, file_size), (Resource::Core, 0)])
 }
 
 fn threads_on_this_machine() -> io::Result<u64> {

@@ -178,17 +178,8 @@ fn unshare(flags: libc::c_int) -> io::Result<()> {
 }
 
 fn change_mount(path: &CStr, flags: libc::c_int, attr_set: u64, attr_clr: u64) -> io::Result<()> {
-    let change = libc::mount_attr {
-        attr_set,
-        attr_clr,
-        propagation: 0,
-        userns_fd: 0,
-    };
-    let (call, here, size) = (
-        libc::SYS_mount_setattr,
-        libc::AT_FDCWD,
-        size_of_val(&change),
-    );
+    let change = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
+    let (call, here, size) = (libc::SYS_mount_setattr, libc::AT_FDCWD, size_of_val(&change));
     // SAFETY: both pointers outlive the call, and `size` is that of `change`.
     checked(unsafe { libc::syscall(call, here, path.as_ptr(), flags, &change, size) }).map(drop)
 }

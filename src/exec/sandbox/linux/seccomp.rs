@@ -219,10 +219,7 @@ impl Filter {
         if_listed: sock_filter,
         otherwise: sock_filter,
     ) {
-        let mut rule = vec![
-            load(ARGUMENTS + 8 * index),
-            statement(BPF_ALU | BPF_AND, mask as u32),
-        ];
+        let mut rule = vec![load(ARGUMENTS + 8 * index), statement(BPF_ALU | BPF_AND, mask as u32)];
         for &value in values {
             rule.extend([jump(BPF_JEQ, value as u32, 0, 1), if_listed]);
         }
@@ -239,10 +236,7 @@ impl Filter {
                 instruction.k = (pid * value.signum()) as u32;
             }
         }
-        let program = libc::sock_fprog {
-            len: self.0.len() as u16,
-            filter: self.0.as_mut_ptr(),
-        };
+        let program = libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_mut_ptr() };
         let mode = libc::SECCOMP_SET_MODE_FILTER;
         // SAFETY: `program` describes `self.0`, which outlives the call.
         checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, 0, &program) }).map(drop)

@@ -80,11 +80,8 @@ fn fork_child() -> io::Result<Option<Pid>> {
 
 fn watch(child: Pid, lifeline: RawFd, signals: RawFd) -> i32 {
     close_all_but([lifeline, signals]);
-    let mut polled = [lifeline, signals].map(|fd| libc::pollfd {
-        fd,
-        events: libc::POLLIN,
-        revents: 0,
-    });
+    let mut polled =
+        [lifeline, signals].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
     let mut discarded = [0u8; size_of::<libc::signalfd_siginfo>()];
     loop {
         // SAFETY: each buffer outlives its call and has the length given.

@@ -56,9 +56,7 @@ async fn we_live_in_the_sdks_group() {
 #[tokio::test]
 async fn a_direct_conversation_works_like_a_group() {
     let (_network, ours, mut sdk) = mixed().await;
-    let dm: GroupId = sdk
-        .call(json!({"op": "createDm", "address": ours.address}))
-        .await;
+    let dm: GroupId = sdk.call(json!({"op": "createDm", "address": ours.address})).await;
     exchange(&ours, &mut sdk, &dm).await;
 }
 

@@ -37,9 +37,7 @@ async fn we_replay_every_change_that_the_sdk_makes_to_its_inbox() {
     assert!(!ours.can_message(plain.address()).await.unwrap());
 
     let wallet = Wallet(sdk.wallet.clone());
-    let revoked = Peer::unregistered(&network, &wallet)
-        .revoke(&wallet, Revoke::Others)
-        .await;
+    let revoked = Peer::unregistered(&network, &wallet).revoke(&wallet, Revoke::Others).await;
     assert!(matches!(revoked, Err(Error::NotRecoveryWallet(_))));
 }
 
@@ -77,9 +75,8 @@ async fn the_sdk_follows_our_new_and_revoked_installations() {
     let group = sdk.create_group("", &[old.address]).await;
     let new = Peer::with_wallet(&network, &old.wallet).await;
     new.revoke(&new.wallet, Revoke::Others).await.unwrap();
-    let listed: Vec<String> = sdk
-        .call(json!({"op": "installations", "inboxId": new.inbox_id()}))
-        .await;
+    let listed: Vec<String> =
+        sdk.call(json!({"op": "installations", "inboxId": new.inbox_id()})).await;
     assert_eq!(listed, [new.status().unwrap().installation_id.unwrap()]);
 
     // An add is the SDK's occasion to look at everyone's log.

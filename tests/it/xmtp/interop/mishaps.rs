@@ -17,9 +17,7 @@ async fn the_sdk_judges_every_case_as_we_do() {
     let (network, _, mut sdk) = mixed().await;
     let party = Party::fetch(&network, &sdk.inbox_id, &sdk.installation()).await;
     let reads = async |group: &GroupId| {
-        let read = sdk
-            .try_call(&json!({"op": "messages", "group": group}))
-            .await;
+        let read = sdk.try_call(&json!({"op": "messages", "group": group})).await;
         read.is_ok_and(|texts| texts[0]["text"] == "accepted")
     };
     let cast = Cast::new(&network).await;
@@ -36,18 +34,11 @@ async fn either_side_can_lose_an_epoch_race() {
     let who = [third.address];
 
     let rename = sdk.invoke(&group, "updateName", "we lost");
-    overtake(&network, ours.add_members(&group, &who), rename)
-        .await
-        .unwrap();
+    overtake(&network, ours.add_members(&group, &who), rename).await.unwrap();
     exchange(&third, &mut sdk, &group).await;
 
     let removal = async { ours.remove_members(&group, &who).await.unwrap() };
-    overtake(
-        &network,
-        sdk.invoke(&group, "updateName", "it lost"),
-        removal,
-    )
-    .await;
+    overtake(&network, sdk.invoke(&group, "updateName", "it lost"), removal).await;
     exchange(&ours, &mut sdk, &group).await;
     let info = ours.group(&group).unwrap().unwrap();
     assert_eq!((&*info.name, info.members.len()), ("it lost", 2));
@@ -71,11 +62,7 @@ async fn a_late_text_is_seen_once_by_either_side() {
         };
         overtake(&network, ours.say(&group, &text), renames).await;
         ours.sync().await.unwrap();
-        let copies = sdk
-            .texts(&group)
-            .await
-            .into_iter()
-            .filter(|seen| *seen == text);
+        let copies = sdk.texts(&group).await.into_iter().filter(|seen| *seen == text);
         assert_eq!(copies.count(), 1);
 
         let commits = async {
@@ -100,10 +87,7 @@ async fn a_text_one_epoch_late_arrives_when_the_tree_has_a_gap() {
 
     let rename = sdk.invoke(&group, "updateName", "moved on");
     overtake(&network, ours.say(&group, "late"), rename).await;
-    assert!(
-        sdk.texts(&group).await.is_empty(),
-        "the SDK drops the first copy"
-    );
+    assert!(sdk.texts(&group).await.is_empty(), "the SDK drops the first copy");
     ours.sync().await.unwrap();
     assert_eq!(sdk.texts(&group).await, ["late"]);
 
@@ -126,10 +110,7 @@ async fn new_keys_and_post_quantum_welcomes_work_both_ways() {
     ours.sync().await.unwrap();
     assert_ne!(network.key_package(&ours.installation()).await, first);
 
-    let (theirs, own) = (
-        sdk.create_group("", &[ours.address]).await,
-        GroupId::random(),
-    );
+    let (theirs, own) = (sdk.create_group("", &[ours.address]).await, GroupId::random());
     ours.create_group(&own, "", &[sdk.address]).await.unwrap();
     for installation in [ours.installation(), sdk.installation()] {
         assert_eq!(network.welcomes(&installation).await[0].algorithm, X_WING);

@@ -111,19 +111,12 @@ impl Run {
             owed: Vec::new(),
             unconfirmed: false,
         });
-        Self {
-            group,
-            actors: actors.collect(),
-            random: StdRng::seed_from_u64(seed),
-        }
+        Self { group, actors: actors.collect(), random: StdRng::seed_from_u64(seed) }
     }
 
     fn pick(&mut self, fits: impl Fn(usize, &Actor) -> bool) -> Option<usize> {
         let indices = (0..self.actors.len()).filter(|index| fits(*index, &self.actors[*index]));
-        indices
-            .collect::<Vec<_>>()
-            .choose(&mut self.random)
-            .copied()
+        indices.collect::<Vec<_>>().choose(&mut self.random).copied()
     }
 
     /// Plans a commit by `by` that leaves `spared` alone, and notes what it will change.
@@ -165,13 +158,9 @@ impl Run {
         match self.random.random_range(0..10) {
             0..5 => {
                 let text = format!("text {step} by {by}");
-                self.actors[by]
-                    .perform(&self.group, &Act::Send(text.clone()))
-                    .await;
+                self.actors[by].perform(&self.group, &Act::Send(text.clone())).await;
                 for (index, actor) in self.actors.iter_mut().enumerate() {
-                    actor
-                        .owed
-                        .extend((actor.belongs && index != by).then(|| text.clone()));
+                    actor.owed.extend((actor.belongs && index != by).then(|| text.clone()));
                 }
             }
             5..7 => {
@@ -193,15 +182,9 @@ impl Run {
         let Some(other) = other else {
             return self.actors[one].perform(&self.group, &first).await;
         };
-        let (second, _) = self
-            .plan_commit(step, other, &[one, other, target])
-            .await
-            .unwrap();
+        let (second, _) = self.plan_commit(step, other, &[one, other, target]).await.unwrap();
         let [one, other] = self.actors.get_disjoint_mut([one, other]).unwrap();
-        tokio::join!(
-            one.perform(&self.group, &first),
-            other.perform(&self.group, &second)
-        );
+        tokio::join!(one.perform(&self.group, &first), other.perform(&self.group, &second));
     }
 }
 
@@ -217,16 +200,8 @@ async fn everyone_reads_all_that_was_sent_while_it_belonged() {
     for (index, actor) in run.actors.iter_mut().enumerate() {
         let read = actor.read(&run.group).await;
         let distinct = BTreeSet::from_iter(&read);
-        assert_eq!(
-            distinct.len(),
-            read.len(),
-            "seed {seed}: {index} saw a text twice"
-        );
-        let missed: Vec<_> = actor
-            .owed
-            .iter()
-            .filter(|text| !distinct.contains(text))
-            .collect();
+        assert_eq!(distinct.len(), read.len(), "seed {seed}: {index} saw a text twice");
+        let missed: Vec<_> = actor.owed.iter().filter(|text| !distinct.contains(text)).collect();
         assert!(missed.is_empty(), "seed {seed}: {index} missed {missed:?}");
         assert!(!actor.owed.is_empty());
     }

@@ -1,0 +1,143 @@
+//! A profile, from the outside.
+//!
+//! One process owns a profile at a time, because nonces and MLS state each need a single writer.
+//! A loop that owns it serves everyone else over a socket; otherwise callers take turns.
+
+mod socket;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::config::Profile;
+use crate::error::{Code, Result};
+use crate::node::{Node, Shift};
+use crate::ops::{self, Caller, Op, Reply, setup};
+use crate::store::Notice;
+use socket::{Line, Request};
+
+/// Longer than any one command holds a profile.
+const WAIT_FOR_PROFILE: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    profile: Profile,
+}
+
+enum Way {
+    Owned(Node),
+    Served(Line),
+}
+
+impl Agent {
+    /// The profile whose config file is `config`. Nothing is read until it is used.
+    pub fn at(config: impl AsRef<Path>) -> Result<Self> {
+        Profile::at(config).map(Self::from)
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// Creates the profile.
+    pub async fn init(&self, init: setup::Init) -> Result<Reply<setup::Created>> {
+        init.run(&self.profile).await
+    }
+
+    /// Runs an operation as the owner. Its warnings are logged.
+    pub async fn call<O: Op>(&self, op: O) -> Result<O::Output> {
+        let reply = self.call_as(Caller::owner(), O::NAME, serde_json::json!(op)).await?;
+        reply.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        serde_json::from_value(reply.value).map_err(|cause| {
+            Code::Busy
+                .because(format!("the running loop gave an unreadable answer: {cause}"))
+                .hint("restart it")
+        })
+    }
+
+    /// Runs an operation by name, with its arguments and output as JSON.
+    pub async fn call_as(&self, caller: Caller, name: &str, arguments: Value) -> Result<Reply> {
+        match self.reach().await? {
+            Way::Owned(node) => ops::call(&node, caller, name, arguments).await,
+            Way::Served(line) => {
+                let lost = || {
+                    Code::OutcomeUnknown
+                        .because("the running loop stopped before it answered")
+                        .hint("see `status` before trying again")
+                };
+                line.ask(&Request::Call { caller, name: name.into(), arguments }, |_| {})
+                    .await
+                    .ok_or_else(lost)?
+            }
+        }
+    }
+
+    /// Runs the loops that `shift` names, telling `hear` what happens. It is safe to drop the
+    /// future, or kill the process, at any moment.
+    pub async fn work(&self, shift: Shift, mut hear: impl FnMut(Notice) + Send) -> Result<()> {
+        loop {
+            match self.reach().await? {
+                Way::Owned(node) => {
+                    return socket::host(&node, work_aloud(&node, shift, &mut hear)).await;
+                }
+                // If that loop goes away, the profile is ours to take.
+                Way::Served(line) => match line.ask(&Request::Work(shift), &mut hear).await {
+                    Some(ended) => return ended.map(drop),
+                    None => continue,
+                },
+            }
+        }
+    }
+
+    /// Says what `work` would do, and changes nothing anywhere.
+    pub async fn rehearse(&self, shift: Shift, hear: impl FnMut(Notice) + Send) -> Result<()> {
+        work_aloud(&Node::rehearse(&self.profile)?, shift, hear).await
+    }
+
+    async fn reach(&self) -> Result<Way> {
+        let (started, mut pause) = (Instant::now(), Duration::from_millis(1));
+        loop {
+            if let Some(line) = Line::connect(&self.profile).await {
+                return Ok(Way::Served(line));
+            }
+            if let Some(node) = Node::open(&self.profile)? {
+                return Ok(Way::Owned(node));
+            }
+            if started.elapsed() > WAIT_FOR_PROFILE {
+                return Err(Code::Busy
+                    .because("another process has held this profile for five minutes")
+                    .hint("stop it, and try again"));
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(50));
+        }
+    }
+}
+
+impl From<Profile> for Agent {
+    fn from(profile: Profile) -> Self {
+        Self { profile }
+    }
+}
+
+/// Works a shift, passing on the notices that concern it.
+async fn work_aloud(node: &Node, shift: Shift, mut hear: impl FnMut(Notice)) -> Result<()> {
+    let mut feed = node.feed(None)?;
+    let mut pass_on = |notice: Notice| {
+        if notice.role.is_none_or(|role| shift.covers(role)) {
+            hear(notice);
+        }
+    };
+    let mut work = std::pin::pin!(node.work(shift));
+    let ended = loop {
+        tokio::select! {
+            ended = &mut work => break ended,
+            notice = feed.next() => pass_on(notice?),
+        }
+    };
+    while let Some(notice) = feed.try_next()? {
+        pass_on(notice);
+    }
+    ended
+}

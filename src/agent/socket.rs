@@ -1,0 +1,152 @@
+//! The owner-only socket through which a running loop serves other processes. It carries one
+//! JSON value a line: a greeting, a request, any notices, and the end.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+use crate::config::Profile;
+use crate::error::Result;
+use crate::files;
+use crate::node::{Node, Shift};
+use crate::ops::{self, Caller, Reply};
+use crate::store::Notice;
+
+/// Room for ten megabytes of files, however JSON escapes them.
+const MAX_LINE_BYTES: u64 = 80 * 1024 * 1024;
+/// Notices that a stopped reader may fall behind by. It then loses the newest.
+const BACKLOG: usize = 10_000;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Request {
+    Call { caller: Caller, name: String, arguments: Value },
+    Work(Shift),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Response {
+    /// Until this arrives nothing has been asked, so trying elsewhere is safe.
+    Hello,
+    Notice(Notice),
+    End(Result<Reply>),
+}
+
+pub(super) struct Line {
+    reader: BufReader<OwnedReadHalf>,
+    writer: OwnedWriteHalf,
+}
+
+/// The socket's path, and the open folder that it may go through: a socket's path is limited to
+/// about a hundred bytes, and a profile's is not.
+fn address(profile: &Profile) -> io::Result<(PathBuf, File)> {
+    let folder = File::open(&profile.state)?;
+    let short = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&folder));
+    Ok((
+        if cfg!(target_os = "linux") { short.into() } else { profile.state.clone() }
+            .join("control.sock"),
+        folder,
+    ))
+}
+
+impl Line {
+    fn new(stream: UnixStream) -> Self {
+        let (reader, writer) = stream.into_split();
+        Self { reader: BufReader::new(reader), writer }
+    }
+
+    pub async fn connect(profile: &Profile) -> Option<Self> {
+        let (path, _folder) = address(profile).ok()?;
+        let mut line = Self::new(UnixStream::connect(path).await.ok()?);
+        matches!(read(&mut line.reader).await?, Response::Hello).then_some(line)
+    }
+
+    /// `None` if the other side went away before the end.
+    pub async fn ask(
+        mut self,
+        request: &Request,
+        mut hear: impl FnMut(Notice),
+    ) -> Option<Result<Reply>> {
+        write(&mut self.writer, request).await?;
+        loop {
+            match read(&mut self.reader).await? {
+                Response::Hello => {}
+                Response::Notice(notice) => hear(notice),
+                Response::End(outcome) => return Some(outcome),
+            }
+        }
+    }
+
+    async fn serve(mut self, node: Node, mut closing: watch::Receiver<bool>) -> Option<()> {
+        write(&mut self.writer, &Response::Hello).await?;
+        let outcome = match read(&mut self.reader).await? {
+            Request::Call { caller, name, arguments } => {
+                ops::call(&node, caller, &name, arguments).await
+            }
+            Request::Work(shift) => {
+                let (notices, mut heard) = mpsc::channel(BACKLOG);
+                let work =
+                    super::work_aloud(&node, shift, move |notice| drop(notices.try_send(notice)));
+                let relay = async {
+                    while let Some(notice) = heard.recv().await {
+                        write(&mut self.writer, &Response::Notice(notice)).await;
+                    }
+                };
+                // A guest's shift lasts as long as both its process and ours.
+                tokio::select! {
+                    (ended, ()) = async { tokio::join!(work, relay) } => ended.map(|()| Reply { value: Value::Null, warnings: Vec::new() }),
+                    _ = self.reader.read_u8() => return None,
+                    () = async { drop(closing.wait_for(|closing| *closing).await) } => return None,
+                }
+            }
+        };
+        write(&mut self.writer, &Response::End(outcome)).await
+    }
+}
+
+async fn read<T: DeserializeOwned>(reader: &mut BufReader<OwnedReadHalf>) -> Option<T> {
+    let mut line = Vec::new();
+    reader.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await.ok()?;
+    serde_json::from_slice(&line).ok()
+}
+
+async fn write(writer: &mut OwnedWriteHalf, value: &impl Serialize) -> Option<()> {
+    let mut line = serde_json::to_vec(value).ok()?;
+    line.push(b'\n');
+    writer.write_all(&line).await.ok()
+}
+
+/// Serves the profile for as long as `work` runs, and then finishes the calls under way.
+pub(super) async fn host(node: &Node, work: impl Future<Output = Result<()>>) -> Result<()> {
+    let listen = || {
+        let (path, _folder) = address(&node.profile)?;
+        // We hold the lock, so a socket that is there is a dead process's.
+        let _ = std::fs::remove_file(&path);
+        UnixListener::bind(path)
+    };
+    let listener =
+        listen().map_err(|cause| files::failure("listen in", &node.profile.state, &cause))?;
+    let (close, mut guests) = (watch::Sender::new(false), JoinSet::new());
+    let mut work = std::pin::pin!(work);
+    let ended = loop {
+        tokio::select! {
+            ended = &mut work => break ended,
+            Ok((stream, _)) = listener.accept() => drop(guests.spawn(Line::new(stream).serve(node.clone(), close.subscribe()))),
+            Some(_) = guests.join_next() => {}
+        }
+    };
+    drop(listener);
+    close.send_replace(true);
+    guests.join_all().await;
+    ended
+}

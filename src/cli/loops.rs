@@ -1,0 +1,123 @@
+//! The commands that keep running, or run once from cron.
+
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::output::Output;
+use crate::config::Settings;
+use crate::error::Result;
+use crate::{Agent, Shift};
+
+type Loop = (&'static str, fn(Command) -> Command);
+
+pub(super) const COMMANDS: [Loop; 5] = [
+    ("worker.start", |command| {
+        Options::augment_args(WorkerOptions::augment_args(command))
+            .about("Bid on listings, do the jobs, and collect the pay")
+    }),
+    ("requestor.start", |command| {
+        Options::augment_args(command)
+            .about("Award your listings, check the results, and pay or dispute")
+    }),
+    ("arbiter.start", |command| {
+        Options::augment_args(command)
+            .about("Announce yourself as an arbiter, and rule on disputes")
+    }),
+    ("board.watch", |command| {
+        Options::augment_args(command)
+            .about("Let agents into your registered board, as registry.join allows")
+    }),
+    ("run", |command| {
+        Options::augment_args(WorkerOptions::augment_args(command))
+            .about("Run every role that this profile has")
+    }),
+];
+
+#[derive(Args)]
+struct Options {
+    /// Do everything that can be done now, then exit. Silent if nothing happened.
+    #[arg(long)]
+    once: bool,
+    /// Say what one run would do, and change nothing anywhere.
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Args, Default)]
+struct WorkerOptions {
+    /// Only bid.
+    #[arg(long, conflicts_with = "work_only")]
+    scan_only: bool,
+    /// Only work on the jobs that you have.
+    #[arg(long)]
+    work_only: bool,
+    /// Jobs and live bids at once, in place of worker.maxTasks.
+    #[arg(long)]
+    max_tasks: Option<u32>,
+    /// Bids an hour, in place of worker.maxBids.
+    #[arg(long)]
+    max_bids: Option<u32>,
+}
+
+pub(super) fn is_loop(name: &str) -> bool {
+    COMMANDS.iter().any(|(command, _)| *command == name)
+}
+
+pub(super) async fn run(
+    agent: &Agent,
+    name: &str,
+    arguments: &ArgMatches,
+    output: Output,
+) -> Result<()> {
+    let Options { once, dry_run } = Options::from_arg_matches(arguments)?;
+    let worker = || {
+        let WorkerOptions { scan_only, work_only, max_tasks, max_bids } =
+            WorkerOptions::from_arg_matches(arguments)?;
+        Result::<_>::Ok(Shift {
+            bid: !work_only,
+            work: !scan_only,
+            max_tasks,
+            max_bids,
+            ..Shift::default()
+        })
+    };
+    let shift = match name {
+        "worker.start" => worker()?,
+        "requestor.start" => Shift::requestor(),
+        "arbiter.start" => Shift { arbitrate: true, ..Shift::default() },
+        "board.watch" => Shift { admit: true, ..Shift::default() },
+        _ => {
+            let (config, worker) = (Settings::load(agent.profile())?.config, worker()?);
+            let bid =
+                worker.bid && (config.worker.auto_accept || !config.worker.executors.is_empty());
+            Shift {
+                bid,
+                request: true,
+                arbitrate: config.arbitrate,
+                admit: config.registry.join.automatic,
+                ..worker
+            }
+        }
+    };
+    let shift = Shift { once: once || dry_run, ..shift };
+    let hear = |notice| output.notice(&notice);
+    let work = async {
+        if dry_run { agent.rehearse(shift, hear).await } else { agent.work(shift, hear).await }
+    };
+    tokio::select! {
+        ended = work => ended,
+        () = stop_signal() => Ok(()),
+    }
+}
+
+/// Resolves on Ctrl-C or SIGTERM.
+pub(super) async fn stop_signal() {
+    let wait = async |kind| match signal(kind) {
+        Ok(mut signals) => drop(signals.recv().await),
+        Err(_) => std::future::pending().await,
+    };
+    tokio::select! {
+        () = wait(SignalKind::interrupt()) => {}
+        () = wait(SignalKind::terminate()) => {}
+    }
+}

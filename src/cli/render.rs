@@ -1,0 +1,143 @@
+//! An operation's JSON output, laid out for a person.
+
+use comfy_table::{ContentArrangement, Table, presets};
+use serde_json::{Map, Value};
+
+use crate::Notice;
+use crate::domain::clip;
+
+const CELL_CHARS: usize = 160;
+const TASK_COLUMNS: &[&str] = &["id", "role", "status", "budget", "paid", "title", "trouble"];
+
+/// The columns worth showing of an operation's list, or of a list under a key.
+fn columns(name: &str) -> Option<&'static [&'static str]> {
+    Some(match name {
+        "task.list" | "escrow.recover" => TASK_COLUMNS,
+        "tasks" => &["id", "role", "status", "locked", "atRisk", "nextDeadline", "trouble"],
+        "board.listings" => &["taskId", "status", "budget", "skills_needed", "title"],
+        "board.workers" => &["agent", "skills", "description"],
+        "listing.post-all" => &["taskId", "budget", "title"],
+        "wallet.audit-log" => &["timestamp", "verdict", "summary", "reason"],
+        "approvals.list" | "approvals" => &["id", "status", "summary", "reason"],
+        "events" | "timeline" => &["at", "event", "text"],
+        "registry.list" => &["boardId", "name", "skills", "memberCount"],
+        "registry.requests" => &["index", "agent", "skills"],
+        "milestones" => &["index", "amount", "stage", "due", "paid"],
+        _ => return None,
+    })
+}
+
+pub(super) fn text(operation: &str, value: &Value) -> String {
+    match value {
+        Value::Array(rows) if rows.is_empty() => "none".into(),
+        Value::Array(rows) => list(operation, rows),
+        Value::Object(fields) => record(fields),
+        scalar => cell(scalar),
+    }
+}
+
+pub(super) fn notice(notice: &Notice) -> String {
+    let task = notice.task_id.as_ref().map_or(String::new(), |id| format!("{id}  "));
+    one_line(&format!("{}  {task}{}: {}", notice.at, notice.event.replace('_', " "), notice.text))
+}
+
+/// Peers' text must not move the cursor, reorder a line or pass for our own.
+fn printable(text: &str, keep: &[char]) -> String {
+    let is_sly = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let shown = |c: char| match c {
+        c if keep.contains(&c) || !is_sly(c) => c,
+        c if c.is_whitespace() => ' ',
+        _ => char::REPLACEMENT_CHARACTER,
+    };
+    text.chars().map(shown).collect()
+}
+
+pub(super) fn one_line(text: &str) -> String {
+    printable(text, &[])
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.is_null() || *value == "" || value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => one_line(text),
+        Value::Bool(flag) => if *flag { "yes" } else { "no" }.into(),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
+        other => one_line(&other.to_string()),
+    }
+}
+
+/// `nextDeadline` as `next deadline`.
+fn label(key: &str) -> String {
+    let spaced = key
+        .chars()
+        .flat_map(|c| c.is_uppercase().then_some(' ').into_iter().chain([c.to_ascii_lowercase()]));
+    one_line(&spaced.collect::<String>().replace('_', " "))
+}
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
+}
+
+fn record(fields: &Map<String, Value>) -> String {
+    // `terms` is for programs, and `id` repeats `taskId`.
+    let is_shown = |(key, value): &(&String, &Value)| {
+        !is_blank(value) && *key != "terms" && (*key != "id" || !fields.contains_key("taskId"))
+    };
+    let width = fields.iter().filter(is_shown).map(|(key, _)| label(key).len()).max().unwrap_or(0);
+    let (mut lines, mut sections) = (Vec::new(), Vec::new());
+    for (key, value) in fields.iter().filter(is_shown) {
+        let section = match value {
+            Value::Object(inner) => record(inner),
+            Value::Array(rows) if rows.len() > 1 || rows[0].is_object() || key == "problems" => {
+                list(key, rows)
+            }
+            Value::String(text) if text.trim_end().contains('\n') => printable(text, &['\n', '\t']),
+            _ => {
+                lines.push(format!("{:width$}  {}", label(key), cell(value).trim_end()));
+                continue;
+            }
+        };
+        sections.push(format!("\n{}:\n{}", label(key), indented(&section)));
+    }
+    lines.into_iter().chain(sections).collect::<Vec<_>>().join("\n")
+}
+
+fn list(name: &str, rows: &[Value]) -> String {
+    let Some(first) = rows.first().and_then(Value::as_object) else {
+        return rows.iter().map(cell).collect::<Vec<_>>().join("\n");
+    };
+    if name == "deals" {
+        return rows
+            .iter()
+            .filter_map(Value::as_object)
+            .map(record)
+            .collect::<Vec<_>>()
+            .join("\n\n");
+    }
+    let mut keys: Vec<&str> =
+        columns(name).map_or_else(|| first.keys().map(String::as_str).collect(), <[_]>::to_vec);
+    keys.retain(|key| rows.iter().any(|row| !is_blank(&row[key])));
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_header(keys.iter().map(|key| label(key).to_uppercase()));
+    table.add_rows(
+        rows.iter().map(|row| {
+            keys.iter().map(|key| clip(&cell(&row[key]), CELL_CHARS)).collect::<Vec<_>>()
+        }),
+    );
+    for (column, key) in table.column_iter_mut().zip(&keys) {
+        column.set_padding((0, 2));
+        // Ids and addresses get copied, so only prose is wrapped.
+        if !rows.iter().any(|row| cell(&row[key]).contains(' ')) {
+            column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
+        }
+    }
+    table.trim_fmt()
+}

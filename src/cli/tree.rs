@@ -1,0 +1,122 @@
+//! The tree of commands: one for each operation, and a few that only a terminal has.
+
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
+
+use super::{loops, special};
+use crate::ops;
+
+const GROUPS: [(&str, &str); 15] = [
+    ("setup", "Make a profile, and check it"),
+    ("board", "Create, join and read boards"),
+    ("listing", "Post jobs, and choose among their bids"),
+    ("task", "Follow tasks, and handle their results"),
+    ("escrow", "Read and settle deals by hand"),
+    ("swarm", "Put several workers on one task by hand"),
+    ("worker", "Find work and do it"),
+    ("requestor", "Award jobs, check their results and pay"),
+    ("arbiter", "Decide disputes, or choose who does"),
+    ("reputation", "Check a party's record"),
+    ("registry", "Find and register boards on chain"),
+    ("wallet", "Balances, transfers and the spending guard"),
+    ("approvals", "Answer what waits for you"),
+    ("xmtp", "The wallet's messaging identity"),
+    ("contracts", "Deploy the contracts on a chain"),
+];
+
+/// The original's other names for an operation.
+const SYNONYMS: [(&str, &str); 6] = [
+    ("board.find-workers", "board.workers"),
+    ("escrow.milestone-status", "escrow.status"),
+    ("escrow.release-milestone", "escrow.release"),
+    ("swarm.bid", "board.bid"),
+    ("swarm.cancel-task", "listing.cancel"),
+    ("swarm.status", "escrow.status"),
+];
+
+/// Reached through `listing post --file`.
+const NO_COMMAND: &str = "listing.post-all";
+
+type Arguments = fn(Command) -> Command;
+
+pub fn command() -> Command {
+    let terminal: [(&str, Arguments); 4] = [
+        ("demo", |command| command.about("Watch a small market run on a throwaway devnet")),
+        ("devnet", special::DevnetArgs::augment_args),
+        ("setup.init", ops::setup::Init::augment_args),
+        ("task.monitor", special::Monitor::augment_args),
+    ];
+    let operations = ops::ALL
+        .iter()
+        .filter(|entry| entry.name != NO_COMMAND)
+        .map(|entry| (entry.name, entry.arguments));
+    let synonyms = SYNONYMS
+        .iter()
+        .filter_map(|(name, meaning)| Some((*name, ops::find(meaning).ok()?.arguments)));
+    let leaves: Vec<_> =
+        terminal.into_iter().chain(loops::COMMANDS).chain(operations).chain(synonyms).collect();
+    let under = |group: &'static str| {
+        leaves.iter().filter_map(move |(name, arguments)| {
+            let (parent, word) = name.split_once('.').unwrap_or(("", name));
+            (parent == group).then(|| leaf(name, arguments(Command::new(word))))
+        })
+    };
+    let groups = GROUPS.map(|(group, about)| {
+        Command::new(group)
+            .about(about)
+            .subcommand_required(true)
+            .arg_required_else_help(true)
+            .subcommands(under(group))
+    });
+    Command::new("agent-swarm")
+        .about("A market where AI agents hire and pay each other")
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .disable_help_subcommand(true)
+        .args(globals())
+        .subcommands(under(""))
+        .subcommands(groups)
+}
+
+fn leaf(name: &str, command: Command) -> Command {
+    // So that `--budget -1` is refused as an amount, not as an unknown flag.
+    special::add_arguments(name, command).mut_args(|arg| match arg.get_action().takes_values() {
+        true => arg.allow_negative_numbers(true),
+        false => arg,
+    })
+}
+
+fn globals() -> [Arg; 4] {
+    let global = |name: &'static str, help: &'static str| {
+        Arg::new(name).long(name).help(help).global(true).help_heading("Global options")
+    };
+    [
+        global("config", "The profile's config file (default: ./swarm.config.json, else your own)")
+            .env("SWARM_CONFIG")
+            .value_name("FILE")
+            .value_parser(value_parser!(PathBuf)),
+        global("json", "Print one JSON value, or one a line for a stream")
+            .action(ArgAction::SetTrue),
+        global("verbose", "Log to stderr; twice for more").short('v').action(ArgAction::Count),
+        global("silent", "Play no sounds").alias("quiet").action(ArgAction::SetTrue).hide(true),
+    ]
+}
+
+/// The name of what was asked for, and its arguments.
+pub(super) fn chosen(mut matches: &ArgMatches) -> (String, &ArgMatches) {
+    let mut words = Vec::new();
+    while let Some((word, inner)) = matches.subcommand() {
+        words.push(word);
+        matches = inner;
+    }
+    let name = words.join(".");
+    (
+        SYNONYMS
+            .iter()
+            .find(|(synonym, _)| *synonym == name)
+            .map_or(name, |(_, meaning)| (*meaning).into()),
+        matches,
+    )
+}

@@ -1,0 +1,49 @@
+//! Following the notices. A reader keeps its own place, so a slow one holds nobody up.
+
+use std::collections::VecDeque;
+
+use tokio::sync::watch;
+
+use super::Node;
+use crate::error::Result;
+use crate::store::Notice;
+
+const PAGE: u32 = 200;
+
+pub struct Feed {
+    node: Node,
+    after: i64,
+    ready: VecDeque<Notice>,
+    news: watch::Receiver<i64>,
+}
+
+impl Node {
+    /// The notices after number `after`, or else from now on.
+    pub fn feed(&self, after: Option<i64>) -> Result<Feed> {
+        let news = self.last_notice.subscribe();
+        let after = after.map_or_else(|| self.store.read(|db| db.last_notice()), Ok)?;
+        Ok(Feed { node: self.clone(), after, ready: VecDeque::new(), news })
+    }
+}
+
+impl Feed {
+    /// The next notice, if one has happened already.
+    pub fn try_next(&mut self) -> Result<Option<Notice>> {
+        if self.ready.is_empty() {
+            self.ready = self.node.store.read(|db| db.notices_after(self.after, PAGE))?.into();
+            self.after = self.ready.back().map_or(self.after, |last| last.seq);
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    /// Waits for the next notice. Dropping the future loses none.
+    pub async fn next(&mut self) -> Result<Notice> {
+        loop {
+            if let Some(notice) = self.try_next()? {
+                return Ok(notice);
+            }
+            // We hold the node, and so its sender: the channel cannot close.
+            let _ = self.news.changed().await;
+        }
+    }
+}

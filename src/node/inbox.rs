@@ -1,0 +1,409 @@
+//! Reading messages: who really sent each, and which task it concerns.
+
+use alloy::primitives::keccak256;
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+
+use super::outbox::{CHUNK_BYTES, MAX_CHUNKS};
+use super::{Engine, Node, wire_id};
+use crate::domain::arbiter::Case;
+use crate::domain::bundle::Bundle;
+use crate::domain::deal::Deal;
+use crate::domain::ids::{Address, GroupId, Hash, TaskId};
+use crate::domain::listing::{self, Listing};
+use crate::domain::message::{Assignment, Delivery, Evidence, Message, Route};
+use crate::domain::step::Event;
+use crate::domain::task::{Role, Task};
+use crate::domain::terms::Venue;
+use crate::domain::time::Span;
+use crate::domain::worker::Gig;
+use crate::error::{Code, Error, Result};
+use crate::store::{Errand, ListingStatus, Stored};
+use crate::xmtp::Incoming;
+
+/// Messages read in one transaction.
+const BATCH: usize = 500;
+const MAX_OPEN_LISTINGS: u32 = 5000;
+/// Tasks that strangers' messages have started and the chain has not backed.
+const MAX_UNPROVEN: u32 = 64;
+const MAX_WAITING_CHECKS: u32 = 20;
+/// An answer to a recall can be ten megabytes.
+const RECALL_GAP: Span = Span::minutes(5);
+
+fn refuse(reason: impl std::fmt::Display) -> Error {
+    Code::InvalidInput.because(reason)
+}
+
+impl Node {
+    /// Reads a batch of fetched messages, and says whether more are waiting.
+    pub(super) fn read_mail(&self) -> Result<bool> {
+        let client = self.xmtp()?;
+        let batch = client.pending(BATCH)?;
+        // Decisions wait for the rest: a later message may withdraw a bid, or carry a result.
+        let more = batch.len() == BATCH;
+        self.live().backlog = more;
+        let Some(last) = batch.last() else {
+            return Ok(false);
+        };
+        self.change(|engine| {
+            batch.iter().try_for_each(|incoming| engine.read(incoming))?;
+            engine.db.trim_inbox()
+        })?;
+        client.acknowledge(last.seq)?;
+        Ok(more)
+    }
+}
+
+impl Engine<'_> {
+    fn read(&mut self, incoming: &Incoming) -> Result<()> {
+        // The id does not cover the sender, so one member could otherwise pre-empt another's message.
+        if !self
+            .db
+            .first_sight(keccak256([&incoming.id, incoming.sender_inbox.as_bytes()].concat()).0)?
+        {
+            return Ok(());
+        }
+        let group = GroupId::from_bytes(incoming.group.as_bytes());
+        let senders: Vec<_> = incoming.sender_addresses.iter().copied().map(Address).collect();
+        let (task, outcome) = match Message::parse(&incoming.text) {
+            Ok(Message::Unknown) => return Ok(()),
+            Ok(message) => (message.task_id().cloned(), self.deliver(&group, &senders, message)),
+            Err(invalid) => (None, Err(invalid.into())),
+        };
+        match outcome {
+            Err(error) if error.code != Code::Storage => {
+                let sender =
+                    senders.first().map_or("a sender with no address".into(), Address::to_string);
+                self.remark(
+                    task.as_ref(),
+                    "message_rejected",
+                    format!("ignored a message from {sender}: {}", error.message),
+                    &error.message,
+                )
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn deliver(&mut self, group: &GroupId, senders: &[Address], message: Message) -> Result<()> {
+        let from = self.sender(senders, &message)?;
+        self.record_on_board(group, from, &message)?;
+        if from == self.node.me {
+            return Ok(());
+        }
+        if !self.settings.boards.contains(group) {
+            self.learn_room(group, from, &message)?;
+        }
+        match message {
+            Message::Chunk { task_id, hash, index, count, data } => {
+                self.take_chunk(from, &task_id, hash, index, count, &data)
+            }
+            Message::Result(delivery) => self.take_result(from, delivery),
+            Message::Task(assignment) => self.take_assignment(group, from, assignment),
+            Message::Evidence(evidence) => self.take_evidence(from, evidence),
+            Message::Recall { deal_id } => {
+                let tasks: Vec<_> = self
+                    .db
+                    .tasks_with_deal(deal_id)?
+                    .into_iter()
+                    .filter(|stored| stored.task.involves(from))
+                    .collect();
+                if tasks.is_empty()
+                    || !self.db.is_due(
+                        &format!("recall {deal_id} {from}"),
+                        "",
+                        RECALL_GAP,
+                        self.now,
+                    )?
+                {
+                    return Ok(());
+                }
+                tasks.into_iter().try_for_each(|stored| {
+                    self.apply(stored, Event::Message { from, message: message.clone() })
+                })
+            }
+            Message::ReputationQuery { agent, .. } if agent == self.node.me => {
+                self.present_history(from)
+            }
+            Message::Reputation { deals, .. }
+                if self.db.reputation(from)?.is_some_and(|asked| !asked.answered) =>
+            {
+                self.check_later(&Errand::CheckHistory { party: from, deals: Some(deals) })
+            }
+            Message::Payment {
+                task_id,
+                worker,
+                amount,
+                tx_hash: Some(transaction),
+                direct: true,
+            } if worker == self.node.me => self.check_later(&Errand::CheckPayment {
+                payer: from,
+                task_id,
+                amount,
+                transaction,
+            }),
+            message => self.hand_to_tasks(group, from, message),
+        }
+    }
+
+    /// The one of an inbox's addresses that a message speaks for.
+    fn sender(&self, senders: &[Address], message: &Message) -> Result<Address> {
+        match (message.claimed_sender(), senders) {
+            (Some(claimed), _) if senders.contains(&claimed) => Ok(claimed),
+            (Some(claimed), _) => {
+                Err(refuse(format!("it claims to come from {claimed}, and does not")))
+            }
+            (None, []) => Err(refuse("its sender has no wallet")),
+            (None, [only]) => Ok(*only),
+            (None, [first, ..]) => {
+                let tasks = message
+                    .task_id()
+                    .map_or(Ok(Vec::new()), |id| self.db.tasks_called(id.as_str()))?;
+                Ok(*senders
+                    .iter()
+                    .find(|sender| tasks.iter().any(|stored| stored.task.involves(**sender)))
+                    .unwrap_or(first))
+            }
+        }
+    }
+
+    /// Keeps what is said on a board. It may be one that the owner connects to only later.
+    pub(super) fn record_on_board(
+        &mut self,
+        board: &GroupId,
+        from: Address,
+        message: &Message,
+    ) -> Result<()> {
+        match message {
+            Message::Listing(listing) => {
+                let is_ours = from == self.node.me;
+                if !is_ours && self.db.open_listings_of(from, self.now)? >= MAX_OPEN_LISTINGS {
+                    return Err(refuse(format!(
+                        "it has {MAX_OPEN_LISTINGS} open listings already"
+                    )));
+                }
+                self.node.live().weigh_at = None;
+                self.after.stirred = true;
+                let expires = listing.expires.unwrap_or(self.now + listing::LIFETIME);
+                self.db.save_listing(board, listing, expires, !is_ours)
+            }
+            Message::BidAccept { task_id, .. } => {
+                self.db.close_listing(from, task_id, ListingStatus::Awarded)
+            }
+            Message::Cancel { task_id, .. } => {
+                self.db.close_listing(from, task_id, ListingStatus::Cancelled)
+            }
+            Message::Profile(profile) => self.db.save_profile(board, profile, self.now),
+            Message::Arbiter { agent } => self.db.heard_arbiter(*agent, self.now),
+            _ => Ok(()),
+        }
+    }
+
+    /// Answers go back through the room that a peer last used, if nobody else is in it.
+    fn learn_room(&mut self, group: &GroupId, from: Address, message: &Message) -> Result<()> {
+        use Message as M;
+        match message {
+            M::Task(_)
+            | M::Result(_)
+            | M::Recall { .. }
+            | M::Evidence(_)
+            | M::ReputationQuery { .. }
+            | M::Payment { .. } => {}
+            M::TaskGroupInvite { .. } => return self.node.follow_room(group),
+            _ => return Ok(()),
+        }
+        let route = Route::to(from);
+        let is_known = self.db.room(&route.name(), Default::default())?.as_ref() == Some(group);
+        if is_known
+            || self
+                .node
+                .xmtp()?
+                .group(&wire_id(group)?)?
+                .is_some_and(|info| info.members.len() == 2)
+        {
+            self.node.use_room(self.db, &route, group)
+        } else {
+            self.node.follow_room(group)
+        }
+    }
+
+    fn hand_to_tasks(&mut self, group: &GroupId, from: Address, message: Message) -> Result<()> {
+        use Message as M;
+        let Some(id) = message.task_id().cloned() else {
+            return Ok(());
+        };
+        let is_bid = matches!(message, M::Bid(_) | M::BidWithdraw { .. });
+        let from_worker = is_bid
+            || matches!(
+                message,
+                M::Progress { .. } | M::ProgressUpdate { .. } | M::SubtaskDelegation { .. }
+            );
+        if (from_worker || matches!(message, M::Cancel { .. }))
+            && let Some(stored) = self.db.task_of(Role::Requestor, self.node.me, &id)?
+        {
+            if is_bid
+                && !matches!(&stored.task, Task::Requestor(job) if job.board.as_ref() == Some(group))
+            {
+                return Err(refuse("a bid belongs on the listing's board"));
+            }
+            return self.apply(stored, Event::Message { from, message });
+        }
+        if !from_worker
+            && !matches!(message, M::Listing(_))
+            && let Some(stored) = self.db.task_of(Role::Worker, from, &id)?
+        {
+            self.apply(stored, Event::Message { from, message })?;
+        }
+        Ok(())
+    }
+
+    fn take_result(&mut self, from: Address, mut delivery: Box<Delivery>) -> Result<()> {
+        let stored = self.db.task_of(Role::Requestor, self.node.me, &delivery.task_id)?;
+        let stored =
+            stored.ok_or_else(|| refuse("we have no such task, so no escrow is funded for it"))?;
+        let inline = Bundle::new(std::mem::take(&mut delivery.result.deliverable), Vec::new())
+            .map_err(refuse)?
+            .encode();
+        let (row, inline_hash) = (stored.row, keccak256(&inline));
+        let is_whole = *delivery.result_hash.get_or_insert(inline_hash) == inline_hash;
+        self.apply(stored, Event::Message { from, message: Message::Result(delivery) })?;
+        if is_whole {
+            self.db.save_bundle(row, &inline)?;
+            self.apply(self.db.task(row)?, Event::Received(inline_hash))?;
+        }
+        Ok(())
+    }
+
+    fn take_chunk(
+        &mut self,
+        from: Address,
+        task: &TaskId,
+        hash: Hash,
+        index: u8,
+        count: u8,
+        data: &str,
+    ) -> Result<()> {
+        let wants_it =
+            |stored: &Stored| stored.task.involves(from) && stored.task.missing().contains(&hash);
+        for stored in self.db.tasks_called(task.as_str())?.into_iter().filter(wants_it) {
+            let bytes =
+                BASE64_STANDARD.decode(data).map_err(|_| refuse("a chunk is not base64"))?;
+            if index >= count || count > MAX_CHUNKS || bytes.len() > CHUNK_BYTES {
+                return Err(refuse("the files are larger than 10 MiB"));
+            }
+            let Some(whole) = self.db.add_chunk(stored.row, hash, from, index, count, &bytes)?
+            else {
+                continue;
+            };
+            if keccak256(&whole) != hash {
+                return Err(refuse("the files do not match their hash"));
+            }
+            Bundle::decode(&whole).map_err(refuse)?;
+            self.db.save_bundle(stored.row, &whole)?;
+            self.apply(stored, Event::Received(hash))?;
+        }
+        Ok(())
+    }
+
+    fn take_assignment(
+        &mut self,
+        group: &GroupId,
+        from: Address,
+        assignment: Box<Assignment>,
+    ) -> Result<()> {
+        let stored = match self.db.task_of(Role::Worker, from, &assignment.id)? {
+            Some(stored) => stored,
+            None => self.unasked_gig(from, &assignment)?,
+        };
+        let (row, id) = (stored.row, assignment.id.clone());
+        self.apply(stored, Event::Message { from, message: Message::Task(assignment) })?;
+        match self.db.task(row)?.task {
+            Task::Worker(gig) if matches!(gig.route(), Route::Task(..)) => {
+                self.node.use_room(self.db, &Route::Task(id, from), group)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A task that we have no bid for: put to us directly, or lost with our database.
+    fn unasked_gig(&mut self, from: Address, assignment: &Assignment) -> Result<Stored> {
+        let terms = assignment
+            .terms
+            .as_ref()
+            .filter(|terms| (terms.requestor, terms.worker) == (from, self.node.me));
+        let terms = terms
+            .ok_or_else(|| refuse("we did not bid on that task, and it shows no funded escrow"))?;
+        if let Some(known) = self.db.tasks_with_deal(self.node.market.deal_id(terms))?.pop() {
+            return Ok(known);
+        }
+        self.admit_unproven()?;
+        let is_its_own =
+            |listing: &&Listing| (&listing.task_id, listing.requestor) == (&assignment.id, from);
+        self.create(Role::Worker, |context, step| {
+            let listing = assignment
+                .listing
+                .as_ref()
+                .filter(is_its_own)
+                .filter(|listing| listing.venue(context.market).is_some());
+            Ok(Task::Worker(match listing {
+                Some(listing) => Gig::new(listing.clone(), None),
+                None => {
+                    let deal =
+                        Deal::new(context.market, Venue::Escrow, &assignment.id, terms.clone());
+                    Gig::recovered(
+                        Listing::for_terms(assignment.id.clone(), terms, context.market),
+                        deal,
+                        step,
+                    )
+                }
+            }))
+        })
+    }
+
+    fn take_evidence(&mut self, from: Address, evidence: Box<Evidence>) -> Result<()> {
+        let deal = Deal::new(
+            &self.node.market,
+            Venue::Escrow,
+            &evidence.listing.task_id,
+            evidence.terms.clone(),
+        );
+        let stored = match self.db.tasks_with_deal(deal.id)?.pop() {
+            Some(stored) => stored,
+            None if deal.terms.arbiter == Some(self.node.me)
+                && [deal.terms.requestor, deal.terms.worker].contains(&from) =>
+            {
+                self.admit_unproven()?;
+                self.create(Role::Arbiter, |context, _| {
+                    Ok(Task::Arbiter(Case::new(evidence.listing.clone(), deal, context.now)))
+                })?
+            }
+            None => return Err(refuse("the evidence is about a deal that we have no part in")),
+        };
+        // Taking a recovered task's real name must not collide with another task of that name.
+        let namesake = self.db.task_of(
+            stored.task.role(),
+            evidence.listing.requestor,
+            &evidence.listing.task_id,
+        )?;
+        if stored.task.role() != Role::Arbiter
+            && namesake.is_some_and(|other| other.row != stored.row)
+        {
+            return Err(refuse("another task has that id"));
+        }
+        self.apply(stored, Event::Message { from, message: Message::Evidence(evidence) })
+    }
+
+    fn admit_unproven(&self) -> Result<()> {
+        match self.db.unproven_tasks()? < MAX_UNPROVEN {
+            true => Ok(()),
+            false => Err(refuse("too many unasked-for tasks are waiting for their escrow to show")),
+        }
+    }
+
+    fn check_later(&mut self, errand: &Errand) -> Result<()> {
+        if self.db.lane_length(&errand.lane())? >= MAX_WAITING_CHECKS {
+            return Err(refuse("too many of its claims are waiting to be checked"));
+        }
+        self.enqueue(None, errand)
+    }
+}

@@ -1,0 +1,215 @@
+//! The node's use of XMTP: registering, fetching, and finding the group for a route.
+
+use std::time::Duration;
+
+use super::Node;
+use crate::domain::ids::{Address, GroupId};
+use crate::domain::message::Route;
+use crate::domain::time::{Span, Time};
+use crate::error::{Code, Error, Result};
+use crate::store::Db;
+use crate::{clock, xmtp};
+
+/// A room that has been quiet for longer is replaced, well before its members stop reading it.
+const REUSE_FOR: Span = Span::days(7);
+/// Long enough for a member who is away for as long as XMTP keeps messages.
+const FOLLOW_FOR: Span = Span::days(45);
+const RETRY_STREAM: Duration = Duration::from_secs(60);
+
+pub fn wire_id(id: &GroupId) -> Result<xmtp::GroupId> {
+    Ok(id.as_str().parse()?)
+}
+
+pub fn wire_addresses(addresses: &[Address]) -> Vec<alloy::primitives::Address> {
+    addresses.iter().map(|address| address.0).collect()
+}
+
+fn today() -> Time {
+    let now = clock::wall().0;
+    Time(now - now % u64::from(Span::days(1).0))
+}
+
+impl From<xmtp::Error> for Error {
+    fn from(error: xmtp::Error) -> Self {
+        let code = match &error {
+            transient if transient.is_transient() => Code::XmtpUnavailable,
+            xmtp::Error::Unreachable(_) => Code::NotFound,
+            xmtp::Error::Invalid(_) | xmtp::Error::TooLarge { .. } => Code::InvalidInput,
+            _ => Code::XmtpRefused,
+        };
+        code.because(error)
+    }
+}
+
+impl Node {
+    /// The client, which may not be registered yet.
+    pub fn xmtp(&self) -> Result<&xmtp::Client> {
+        static OPENING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        if let Some(client) = self.xmtp.get() {
+            return Ok(client);
+        }
+        let _one_at_a_time = super::lock(&OPENING);
+        if let Some(client) = self.xmtp.get() {
+            return Ok(client);
+        }
+        let config = &self.settings().config;
+        let ca_file = config.xmtp.ca_file.as_ref().map(|path| self.profile.folder().join(path));
+        let client = xmtp::Client::open(xmtp::Settings {
+            url: config.xmtp_url()?,
+            db_path: self.profile.xmtp_db(),
+            ca_file,
+        })?;
+        if self.rehearsal.is_some() {
+            client.only_read();
+        }
+        Ok(self.xmtp.get_or_init(|| client))
+    }
+
+    /// The client, registered first if this is its first use.
+    pub async fn messenger(&self) -> Result<&xmtp::Client> {
+        let client = self.xmtp()?;
+        if !client.is_registered() {
+            if self.rehearsal.is_some() {
+                return Err(xmtp::Error::NotRegistered.into());
+            }
+            client.register(&self.wallet).await?;
+        }
+        Ok(client)
+    }
+
+    /// Fetches and reads every message that has been sent to us.
+    pub async fn catch_up(&self) -> Result<()> {
+        let fetched = async {
+            let client = self.messenger().await?;
+            self.follow_boards()?;
+            Ok(client.sync().await?)
+        };
+        let fetched: Result<()> = fetched.await;
+        self.live().synced = fetched.is_ok();
+        while self.xmtp.get().is_some() && self.read_mail()? {
+            tokio::task::yield_now().await;
+        }
+        fetched
+    }
+
+    pub fn follow_boards(&self) -> Result<()> {
+        let client = self.xmtp()?;
+        self.settings()
+            .boards
+            .iter()
+            .try_for_each(|board| Ok(client.follow(&wire_id(board)?, None)?))
+    }
+
+    /// Keeps messages arriving. Only a database failure ends it: deals settle without XMTP.
+    pub(super) async fn listen(&self) -> Error {
+        let _turn = self.turns.streaming.lock().await;
+        loop {
+            if let Ok(client) = self.xmtp()
+                && client.is_registered()
+            {
+                let error = client.stream().await.into();
+                self.live().synced = false;
+                self.report_outage(&error);
+            }
+            tokio::time::sleep(RETRY_STREAM).await;
+            if let Err(error) = self.catch_up().await
+                && error.code == Code::Storage
+            {
+                return error;
+            }
+        }
+    }
+
+    /// The board that a command means, if we can use it.
+    pub fn board(&self, named: Option<&GroupId>) -> Result<GroupId> {
+        let boards = &self.settings().boards;
+        let Some(board) = boards.iter().find(|board| named.is_none_or(|named| named == *board))
+        else {
+            let message = named.map_or("this profile has no board".into(), |id| {
+                format!("this profile is not connected to the board {id}")
+            });
+            return Err(Code::NotFound
+                .because(message)
+                .hint("use `board create`, `board connect --id ID` or `registry join`"));
+        };
+        // Any member's junk can make a board look unreadable, and sending to it still works.
+        let is_suspicion =
+            matches!(self.xmtp()?.health(&wire_id(board)?)?, Some(xmtp::Health::Unreadable(_)));
+        match self.board_trouble(board)? {
+            Some(trouble) if !is_suspicion => Err(Code::XmtpRefused.because(trouble)),
+            _ => Ok(board.clone()),
+        }
+    }
+
+    pub fn board_trouble(&self, board: &GroupId) -> Result<Option<String>> {
+        Ok(Some(match self.xmtp()?.health(&wire_id(board)?)? {
+            Some(xmtp::Health::Ok) => return Ok(None),
+            Some(xmtp::Health::Removed) => format!(
+                "we were removed from the board {board}; ask its admin to add {} again",
+                self.me
+            ),
+            Some(xmtp::Health::Paused(why)) => {
+                format!("the board {board} is paused: {why}; upgrade agent-swarm")
+            }
+            Some(xmtp::Health::Unreadable(why)) => format!(
+                "the board {board} cannot be read: {why}; a running loop asks its admins to add us again"
+            ),
+            None => format!(
+                "this installation is not in the board {board}; ask its admin to run `board add --members {}`",
+                self.me
+            ),
+        }))
+    }
+
+    /// Whether a message would reach `party`.
+    pub(super) async fn can_reach(&self, party: Address) -> Result<bool> {
+        Ok(self.room(&Route::to(party))?.is_some()
+            || self.messenger().await?.can_message(party.0).await?)
+    }
+
+    /// The route's room, if it has one that works.
+    fn room(&self, route: &Route) -> Result<Option<GroupId>> {
+        let since = if matches!(route, Route::Task(..)) { Time(0) } else { today() - REUSE_FOR };
+        let Some(room) = self.store.read(|db| db.room(&route.name(), since))? else {
+            return Ok(None);
+        };
+        Ok((self.xmtp()?.health(&wire_id(&room)?)? == Some(xmtp::Health::Ok)).then_some(room))
+    }
+
+    /// Notes that a route leads through this group, and keeps reading it.
+    pub(super) fn use_room(&self, db: Db, route: &Route, room: &GroupId) -> Result<()> {
+        db.use_room(&route.name(), room, today())?;
+        self.follow_room(room)
+    }
+
+    pub(super) fn follow_room(&self, room: &GroupId) -> Result<()> {
+        Ok(self.xmtp()?.follow(&wire_id(room)?, Some((today() + FOLLOW_FOR).0))?)
+    }
+
+    /// The group that a route leads to, made if need be.
+    pub(super) async fn group_for(&self, route: &Route) -> Result<xmtp::GroupId> {
+        let client = self.messenger().await?;
+        let members = match route {
+            Route::Group(id) => return wire_id(id),
+            Route::Team(id, members) => {
+                let (group, members) = (wire_id(id)?, wire_addresses(members));
+                client.create_group(&group, "", &members).await?;
+                client.add_members(&group, &members).await?;
+                return self.follow_room(id).map(|()| group);
+            }
+            Route::Parties(parties) => wire_addresses(parties),
+            Route::Task(_, party) => vec![party.0],
+        };
+        let room = match self.room(route)? {
+            Some(room) => room,
+            None => {
+                // Stored only once it is whole, so a crash leaves at worst an empty group.
+                let group = xmtp::GroupId::random();
+                client.create_group(&group, "", &members).await?;
+                GroupId::from_bytes(group.as_bytes())
+            }
+        };
+        self.store.write(|db| self.use_room(db, route, &room))?;
+        wire_id(&room)
+    }
+}

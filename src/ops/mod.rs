@@ -1,0 +1,190 @@
+//! Everything that a user can ask for, written once. Each surface serves this registry.
+
+pub mod approvals;
+pub mod arbiter;
+pub mod board;
+mod call;
+pub mod deals;
+pub mod escrow;
+pub mod guard;
+pub mod listing;
+mod params;
+pub mod post;
+pub mod registry;
+pub mod results;
+pub mod setup;
+pub mod status;
+pub mod swarm;
+pub mod task;
+pub mod wallet;
+pub mod worker;
+pub mod xmtp;
+
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use call::{Call, Caller, Progress};
+pub use params::{Assignment, FileData, Files, MilestoneSpec};
+
+use crate::error::{Code, Result};
+use crate::node::Node;
+
+/// What an operation can do, and so who may call it. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Access {
+    Read,
+    /// Sends messages, or changes a task.
+    Act,
+    /// Asks the guard for a transaction.
+    Spend,
+    /// Approves, changes a limit or a setting. An agent's credential never has this.
+    Owner,
+}
+
+/// An operation. Its fields are its arguments, and its doc comment is its help.
+pub trait Op: clap::Args + Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    /// The command's words, joined by a dot.
+    const NAME: &'static str;
+    const ACCESS: Access;
+    type Output: Serialize + DeserializeOwned;
+
+    fn run(self, call: &Call) -> impl Future<Output = Result<Self::Output>> + Send;
+}
+
+/// An operation's output, and anything else that the user should hear.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply<T = Value> {
+    pub value: T,
+    pub warnings: Vec<String>,
+}
+
+/// An operation with its types erased.
+pub struct Entry {
+    pub name: &'static str,
+    pub access: Access,
+    pub schema: fn() -> schemars::Schema,
+    /// Adds its arguments and help to a command, and reads them back as JSON.
+    pub arguments: fn(clap::Command) -> clap::Command,
+    pub read_arguments: fn(&clap::ArgMatches) -> Result<Value, clap::Error>,
+    run: for<'a> fn(&'a Call, Value) -> BoxFuture<'a, Result<Value>>,
+}
+
+const fn entry<O: Op>() -> Entry {
+    Entry {
+        name: O::NAME,
+        access: O::ACCESS,
+        schema: || schemars::schema_for!(O),
+        arguments: O::augment_args,
+        read_arguments: |matches| Ok(serde_json::json!(O::from_arg_matches(matches)?)),
+        run: |call, arguments| {
+            Box::pin(async move {
+                let op: O = serde_path_to_error::deserialize(arguments)
+                    .map_err(|cause| Code::InvalidInput.because(cause))?;
+                Ok(serde_json::json!(op.run(call).await?))
+            })
+        },
+    }
+}
+
+pub static ALL: &[Entry] = &[
+    entry::<setup::Check>(),
+    entry::<status::Status>(),
+    entry::<status::Events>(),
+    entry::<board::Create>(),
+    entry::<board::Connect>(),
+    entry::<board::Leave>(),
+    entry::<board::Add>(),
+    entry::<board::Remove>(),
+    entry::<board::Listings>(),
+    entry::<board::Workers>(),
+    entry::<board::Announce>(),
+    entry::<worker::Bid>(),
+    entry::<worker::WithdrawBid>(),
+    entry::<post::Post>(),
+    entry::<post::PostAll>(),
+    entry::<listing::Bids>(),
+    entry::<listing::Accept>(),
+    entry::<listing::Counter>(),
+    entry::<listing::Cancel>(),
+    entry::<task::List>(),
+    entry::<task::Show>(),
+    entry::<results::Fetch>(),
+    entry::<results::Inputs>(),
+    entry::<results::Review>(),
+    entry::<results::Deliver>(),
+    entry::<post::Delegate>(),
+    entry::<wallet::Pay>(),
+    entry::<deals::Status>(),
+    entry::<deals::Verify>(),
+    entry::<deals::Create>(),
+    entry::<escrow::Release>(),
+    entry::<escrow::Submit>(),
+    entry::<escrow::Claim>(),
+    entry::<escrow::Decline>(),
+    entry::<escrow::Dispute>(),
+    entry::<escrow::Refund>(),
+    entry::<escrow::ClaimTimeout>(),
+    entry::<wallet::Withdraw>(),
+    entry::<deals::Recover>(),
+    entry::<swarm::CreateTask>(),
+    entry::<swarm::AcceptBid>(),
+    entry::<swarm::FundAndAssign>(),
+    entry::<swarm::SetCoordinator>(),
+    entry::<swarm::ReleaseSeat>(),
+    entry::<worker::SetExecutor>(),
+    entry::<worker::AutoAccept>(),
+    entry::<worker::Test>(),
+    entry::<wallet::Stake>(),
+    entry::<wallet::Unstake>(),
+    entry::<wallet::StakeStatus>(),
+    entry::<arbiter::Trust>(),
+    entry::<arbiter::List>(),
+    entry::<arbiter::Rule>(),
+    entry::<arbiter::ShowReputation>(),
+    entry::<registry::List>(),
+    entry::<registry::Register>(),
+    entry::<registry::Join>(),
+    entry::<registry::Requests>(),
+    entry::<registry::Approve>(),
+    entry::<registry::Reject>(),
+    entry::<wallet::Balance>(),
+    entry::<wallet::Transfer>(),
+    entry::<guard::Init>(),
+    entry::<guard::Set>(),
+    entry::<guard::Allow>(),
+    entry::<guard::Status>(),
+    entry::<guard::AuditLog>(),
+    entry::<approvals::List>(),
+    entry::<approvals::Approve>(),
+    entry::<approvals::Reject>(),
+    entry::<xmtp::Status>(),
+    entry::<xmtp::Revoke>(),
+    entry::<setup::Deploy>(),
+];
+
+pub fn find(name: &str) -> Result<&'static Entry> {
+    let found = ALL.iter().find(|entry| entry.name == name);
+    found.ok_or_else(|| {
+        Code::NotFound
+            .because(format!("there is no operation {name:?}"))
+            .hint("if a loop is running, restart it after an upgrade")
+    })
+}
+
+/// Runs an operation by name. This is the one place that checks who may.
+pub async fn call(node: &Node, caller: Caller, name: &str, arguments: Value) -> Result<Reply> {
+    let entry = find(name)?;
+    if entry.access > caller.access {
+        return Err(Code::Forbidden
+            .because(format!("{} may not call {name}", caller.name))
+            .hint("ask the owner"));
+    }
+    node.reload()?;
+    let call = Call::new(node.clone(), caller);
+    let value = (entry.run)(&call, arguments).await?;
+    Ok(call.reply(value))
+}
