@@ -327,7 +327,7 @@ impl Profile {
     }
 
     pub fn spawn(&self, line: &str) -> Process {
-        Process::start(&mut self.command(&format!("--json {line}")))
+        Process::start(self.command(&format!("--json {line}")).stderr(Stdio::null()))
     }
 
     #[track_caller]
