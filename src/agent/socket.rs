@@ -140,6 +140,7 @@ pub(super) async fn host(node: &Node, work: impl Future<Output = Result<()>>) ->
     let mut work = std::pin::pin!(work);
     let ended = loop {
         tokio::select! {
+            biased;
             ended = &mut work => break ended,
             Ok((stream, _)) = listener.accept() => drop(guests.spawn(Line::new(stream).serve(node.clone(), close.subscribe()))),
             Some(_) = guests.join_next() => {}

@@ -73,7 +73,6 @@ impl Drop for Driver {
 impl Node {
     /// Runs until the database fails. With several shifts, one drives for all.
     pub(super) async fn drive(&self) -> Error {
-        let _turn = self.turns.driving.lock().await;
         let mut driver = Driver {
             node: self.clone(),
             running: JoinSet::new(),
@@ -90,12 +89,13 @@ impl Node {
 
     /// Waits until nothing more can be done now.
     pub(super) async fn until_idle(&self, wait_for_jobs: bool) {
-        let (mut activity, kick) = (self.activity.subscribe(), self.kick());
-        let _ = activity
-            .wait_for(|now| {
-                now.settled >= kick && now.others == 0 && (now.jobs == 0 || !wait_for_jobs)
-            })
-            .await;
+        let mut activity = self.activity.subscribe();
+        self.kick();
+        // A report from before the latest kick may be out of date.
+        let is_idle = |now: &Activity| {
+            now.settled == self.live().kicks && now.others == 0 && (now.jobs == 0 || !wait_for_jobs)
+        };
+        let _ = activity.wait_for(is_idle).await;
     }
 
     /// Tells the owner that a service is down, once for each spell.

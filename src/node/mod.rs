@@ -243,12 +243,10 @@ impl Node {
         lock(&self.live)
     }
 
-    /// Has the driver look for work, and returns a number that its next round will be at least.
-    fn kick(&self) -> u64 {
-        let mut live = self.live();
-        live.kicks += 1;
+    /// Has the driver look for work.
+    fn kick(&self) {
+        self.live().kicks += 1;
         self.kicked.notify_one();
-        live.kicks
     }
 }
 

@@ -110,6 +110,8 @@ impl Drop for OnDuty<'_> {
 impl Node {
     /// Works a shift. Dropping the future is safe at any moment: the next one carries on.
     pub async fn work(&self, shift: Shift) -> Result<()> {
+        // Taken before any wait, so that the process's own shift drives, and not a guest's.
+        let wheel = self.turns.driving.try_lock().ok();
         self.reload()?;
         let needs_chain = !shift.once || self.store.read(|db| db.needs_chain())?;
         if shift.request || shift.admit {
@@ -127,6 +129,14 @@ impl Node {
             outage = outage.or(Some(error));
         }
         let (_on_duty, is_first) = self.clock_in(shift)?;
+        let waits_for_jobs = is_first || wheel.is_some();
+        let drive = async {
+            let _wheel = match wheel {
+                Some(wheel) => wheel,
+                None => self.turns.driving.lock().await,
+            };
+            self.drive().await
+        };
         let listen = async {
             tokio::time::sleep(if shift.once { LISTEN_AFTER } else { Duration::ZERO }).await;
             self.listen().await
@@ -135,7 +145,7 @@ impl Node {
             self.do_chores(shift).await;
             if shift.once {
                 // A later tick must not queue up behind a long job that an earlier one is running.
-                self.until_idle(is_first).await;
+                self.until_idle(waits_for_jobs).await;
                 return outage.or(self.live().outage.take()).map_or(Ok(()), Err);
             }
             self.change(|engine| {
@@ -150,7 +160,7 @@ impl Node {
         tokio::select! {
             biased;
             ended = duty => ended,
-            failed = self.drive() => Err(failed),
+            failed = drive => Err(failed),
             failed = listen => Err(failed),
         }
     }
