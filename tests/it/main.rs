@@ -9,7 +9,9 @@
 mod anvil;
 mod devnet;
 mod exec;
+mod layering;
 mod market;
+mod protocol;
 #[cfg(feature = "outside-tools")]
 mod sdk;
 mod xmtp;

@@ -1,4 +1,10 @@
 //! The product as its users run it: the real binary on a devnet.
 
+mod guard;
 pub mod harness;
+mod listing_files;
+#[cfg(feature = "outside-tools")]
+mod official_sdk;
+mod processes;
+mod refusals;
 mod walkthrough;

@@ -147,7 +147,7 @@ fn a_requestor_can_choose_and_pay_by_hand() {
     );
     assert!(
         requestor
-            .fails(&format!("escrow release --task-id {task}"), "already_exists")
+            .fails(&format!("escrow release --task-id {task}"), "invalid_input")
             .contains("released")
     );
     assert_eq!(market.balances(&[&requestor, &worker]), ["998.00", "1002.00", "0.00"]);
