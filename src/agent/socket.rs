@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use crate::config::Profile;
 use crate::error::Result;
@@ -23,6 +25,8 @@ use crate::store::Notice;
 
 /// Room for ten megabytes of files, however JSON escapes them.
 const MAX_LINE_BYTES: u64 = 80 * 1024 * 1024;
+/// Neither side waits for ever on a process that has been suspended.
+const GREETING_WAIT: Duration = Duration::from_secs(30);
 /// Notices that a stopped reader may fall behind by. It then loses the newest.
 const BACKLOG: usize = 10_000;
 
@@ -68,7 +72,8 @@ impl Line {
     pub async fn connect(profile: &Profile) -> Option<Self> {
         let (path, _folder) = address(profile).ok()?;
         let mut line = Self::new(UnixStream::connect(path).await.ok()?);
-        matches!(read(&mut line.reader).await?, Response::Hello).then_some(line)
+        let greeting = timeout(GREETING_WAIT, read(&mut line.reader)).await.ok()??;
+        matches!(greeting, Response::Hello).then_some(line)
     }
 
     /// `None` if the other side went away before the end.
@@ -89,7 +94,7 @@ impl Line {
 
     async fn serve(mut self, node: Node, mut closing: watch::Receiver<bool>) -> Option<()> {
         write(&mut self.writer, &Response::Hello).await?;
-        let outcome = match read(&mut self.reader).await? {
+        let outcome = match timeout(GREETING_WAIT, read(&mut self.reader)).await.ok()?? {
             Request::Call { caller, name, arguments } => {
                 ops::call(&node, caller, &name, arguments).await
             }
@@ -110,7 +115,7 @@ impl Line {
                 }
             }
         };
-        write(&mut self.writer, &Response::End(outcome)).await
+        timeout(GREETING_WAIT, write(&mut self.writer, &Response::End(outcome))).await.ok()?
     }
 }
 

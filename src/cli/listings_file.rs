@@ -15,6 +15,9 @@ use crate::ops::post::{MAX_AT_ONCE, Post};
 
 /// How far down a header may be, under a title or notes.
 const HEADER_WITHIN: usize = 20;
+/// Rows can name the same large file many times, and each gets its own copy.
+const MAX_TOTAL_BYTES: usize = 64 * 1024 * 1024;
+const TOTALS: [&str; 5] = ["total", "totals", "subtotal", "grandtotal", "sum"];
 const COLUMNS: &str = "title, budget, description, skills, category, criteria, check, schema, attach, repository, milestones, \
     deadline, workers, stake, collect, expires, reviewWindow, disputeWindow, board and taskId";
 
@@ -22,20 +25,35 @@ const COLUMNS: &str = "title, budget, description, skills, category, criteria, c
 type Row = (u64, Vec<(String, String)>);
 
 pub(super) fn read(path: &Path) -> Result<Vec<Post>> {
-    let text = files::read_text(path)?;
+    let text = files::read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
     let located = |line: u64, error: Error| {
         Error { message: format!("{}, line {line}: {}", path.display(), error.message), ..error }
             .hint("nothing was posted")
     };
-    let rows = if text.trim_start().starts_with('{') { json_rows(&text) } else { csv_rows(&text) };
+    let rows = if text.trim_start_matches(['[', '\n', '\t', ' ']).starts_with('{') {
+        json_rows(&text)
+    } else {
+        csv_rows(&text)
+    };
     let rows = rows.map_err(|(line, why)| located(line, Invalid(why).into()))?;
     if !(1..=MAX_AT_ONCE).contains(&rows.len()) {
         return Err(Code::InvalidInput
             .because(format!("{} must hold 1 to {MAX_AT_ONCE} listings", path.display())));
     }
-    let folder = path.parent().unwrap_or(path);
+    let (folder, mut bytes) = (path.parent().unwrap_or(path), 0);
+    let mut read_row = |fields| {
+        let post = post(fields, folder)?;
+        bytes += serde_json::json!(post).to_string().len();
+        match bytes <= MAX_TOTAL_BYTES {
+            true => Ok(post),
+            false => {
+                Err(Invalid("the listings and their files pass 64 MiB: split the file".into())
+                    .into())
+            }
+        }
+    };
     rows.into_iter()
-        .map(|(line, fields)| post(fields, folder).map_err(|error| located(line, error)))
+        .map(|(line, fields)| read_row(fields).map_err(|error| located(line, error)))
         .collect()
 }
 
@@ -105,11 +123,7 @@ fn csv_rows(text: &str) -> Result<Vec<Row>, (u64, String)> {
         {
             rows.push((
                 line,
-                header
-                    .iter()
-                    .zip(&record)
-                    .map(|(name, cell)| (name.into(), cell.replace("\r\n", "\n")))
-                    .collect(),
+                header.iter().zip(&record).map(|(name, cell)| (name.into(), cell.into())).collect(),
             ));
         }
     }
@@ -171,6 +185,7 @@ fn post(fields: Vec<(String, String)>, folder: &Path) -> Result<Post> {
     match (post.title.is_empty(), post.budget.is_none() && post.milestones.is_empty()) {
         (true, _) => Err(Invalid("the title is missing".into()).into()),
         (_, true) => Err(Invalid("the budget is missing".into()).into()),
+        _ if TOTALS.contains(&key(&post.title).as_str()) => Err(Invalid(format!("{:?} looks like a spreadsheet's total, not a job: remove the row, or give it a fuller title", post.title)).into()),
         _ => Ok(post),
     }
 }

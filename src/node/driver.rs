@@ -160,7 +160,13 @@ impl Driver {
     fn finish(&mut self, done: Done, outcome: Result<()>) -> Result<()> {
         let succeeded = outcome.is_ok();
         match done {
-            Done::Poll => self.poll.finish(succeeded),
+            Done::Poll => {
+                self.poll.finish(succeeded);
+                // The next outage is news again. A single run still reports the one that it met.
+                let mut live = self.node.live();
+                let is_over = succeeded && !live.shifts.duties().once;
+                live.outage.take_if(|outage| is_over && outage.code == Code::RpcUnavailable);
+            }
             Done::Lane(lane) if succeeded => drop(self.lanes.remove(&lane)),
             Done::Lane(lane) => self.lanes.entry(lane).or_default().finish(false),
             Done::Transaction(slots) => {

@@ -49,6 +49,8 @@ fn one_bad_row_posts_nothing_and_is_named() {
         ("title,budget,chek\nfine,1,check.sh\n", "\"chek\" is not a field"),
         ("title,budget,skills\nfine,1,\nbad,1,no spaces allowed\n", "listing 2"),
         ("name,price\nfine,1\n", "no header row"),
+        ("title,budget\none,1\ntwo,2\nTotal:,3\n", "spreadsheet's total"),
+        ("[{\"title\":\"fine\",\"budget\":1}]", "each line must be one JSON object"),
         ("{\"title\":\"fine\",\"budget\":1}\n{\"title\":\"bad\",\"budget\":1e3}\n", "line 2"),
     ] {
         requestor.write("jobs.csv", content);
