@@ -15,7 +15,7 @@ use crate::domain::message::{Assignment, Delivery, Evidence, Message, Route};
 use crate::domain::step::Event;
 use crate::domain::task::{Role, Task};
 use crate::domain::terms::Venue;
-use crate::domain::time::Span;
+use crate::domain::time::{Span, Time};
 use crate::domain::worker::Gig;
 use crate::error::{Code, Error, Result};
 use crate::store::{Errand, ListingStatus, Stored};
@@ -67,6 +67,12 @@ impl Engine<'_> {
         let senders: Vec<_> = incoming.sender_addresses.iter().copied().map(Address).collect();
         let (task, outcome) = match Message::parse(&incoming.text) {
             Ok(Message::Unknown) => return Ok(()),
+            Ok(message @ Message::Arbiter { .. }) => {
+                // After a long absence, an old announcement must not pass for a new one.
+                let age = crate::clock::wall().since(Time(incoming.sent_ns / 1_000_000_000));
+                let agent = self.sender(&senders, &message);
+                (None, agent.and_then(|agent| self.db.heard_arbiter(agent, self.now - age)))
+            }
             Ok(message) => (message.task_id().cloned(), self.deliver(&group, &senders, message)),
             Err(invalid) => (None, Err(invalid.into())),
         };
@@ -194,7 +200,7 @@ impl Engine<'_> {
                 self.db.close_listing(from, task_id, ListingStatus::Cancelled)
             }
             Message::Profile(profile) => self.db.save_profile(board, profile, self.now),
-            Message::Arbiter { agent } => self.db.heard_arbiter(*agent, self.now),
+
             _ => Ok(()),
         }
     }
