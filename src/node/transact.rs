@@ -198,6 +198,8 @@ impl Node {
             .iter()
             .any(|request| matches!(request.intent, Intent::Stake(_) | Intent::Unstake(_)))
         {
+            // Listings that demand a stake were put off, perhaps by an earlier run.
+            let _ = self.store.write(|db| db.weigh_again());
             self.retry_now();
         }
         requests.into_iter().map(|request| (request, Ok(receipt.clone()))).collect()
