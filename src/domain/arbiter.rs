@@ -165,7 +165,13 @@ impl Case {
         let window = self.deal.terms.dispute_window;
         let midway = step.reached(part.due - window / 2, context.now) && context.caught_up;
         let Some(filing) = self.submitted(part).cloned() else {
-            return midway.then_some(Call::Rule(Usdc::ZERO));
+            // A result travels in pieces, so one that is announced gets a little longer.
+            let is_announced = self
+                .filings
+                .iter()
+                .any(|filing| Some(filing.exhibit.result_hash) == part.submitted);
+            let is_late = !is_announced || step.reached(part.due - window / 4, context.now);
+            return (midway && is_late).then_some(Call::Rule(Usdc::ZERO));
         };
         let result = filing.exhibit.result_hash;
         match filing.finding {

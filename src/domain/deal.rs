@@ -185,6 +185,14 @@ impl Deal {
         Some(self.view.as_ref()?.opened_at + milestone.duration)
     }
 
+    /// How long the worker has for a milestone, from funding.
+    pub fn time_allowed(&self, index: u8) -> Span {
+        self.terms
+            .milestones
+            .get(usize::from(index))
+            .map_or(Span::ZERO, |milestone| milestone.duration)
+    }
+
     pub fn is_opened(&self) -> bool {
         self.view.is_some()
     }

@@ -96,3 +96,8 @@ pub struct Standing {
     pub trusted: bool,
     pub heard_at: Option<Time>,
 }
+
+impl Standing {
+    /// What a requestor must have paid us to stop being a stranger. Dust costs nothing to send.
+    pub const CUSTOMER: Usdc = Usdc::cents(50);
+}

@@ -42,13 +42,14 @@ impl Db<'_> {
         let strangers = "SELECT sum(amount) FROM (
                 SELECT requestor, unprotected AS amount FROM tasks WHERE unprotected > 0 AND unprotected_until > ?1 AND row IS NOT ?2
                 UNION ALL SELECT requestor, left_unpaid FROM tasks WHERE left_unpaid > 0 AND updated_at > ?3
-            ) WHERE NOT EXISTS (SELECT 1 FROM deals WHERE peer = requestor AND role = 'worker' AND paid > 0)";
+            ) WHERE (SELECT coalesce(sum(paid), 0) FROM deals WHERE peer = requestor AND role = 'worker' AND paid > 0) < ?4";
         Ok(Load {
             busy,
             pledged,
             bids_this_hour: self
                 .total("SELECT count(*) FROM tasks WHERE bid_at > ?", [now - Span::hours(1)])?,
-            strangers_today: self.total(strangers, (now, aside, now - Span::days(1)))?,
+            strangers_today: self
+                .total(strangers, (now, aside, now - Span::days(1), Standing::CUSTOMER))?,
         })
     }
 
@@ -70,7 +71,8 @@ impl Db<'_> {
     }
 
     pub fn heard_arbiter(self, agent: Address, at: Time) -> Result<()> {
-        self.run("REPLACE INTO arbiters VALUES (?, ?)", (agent, at)).map(drop)
+        let sql = "INSERT INTO arbiters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET heard_at = max(heard_at, ?2)";
+        self.run(sql, (agent, at)).map(drop)
     }
 
     pub fn arbiters(self) -> Result<Vec<(Address, Time)>> {

@@ -281,7 +281,12 @@ impl Job {
             "nobody is chosen: give --assignments, or use `swarm accept-bid` first"
         );
         self.award(&awards, context)?;
-        self.listing.workers = Some(self.listing.seats() - self.vacancies() as u8);
+        let vacancies = self.vacancies() as u8;
+        if vacancies > 0 {
+            self.listing.workers = Some(self.listing.seats() - vacancies);
+            // A coordinator must learn how many results to wait for.
+            self.hires.iter_mut().for_each(|hire| hire.has_listing = false);
+        }
         Ok(())
     }
 

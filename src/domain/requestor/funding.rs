@@ -122,6 +122,12 @@ impl Job {
 
     fn react(&self, hire: &Hire, part: &Part, tx_hash: Option<Hash>, step: &mut Step) {
         let (task_id, worker) = (self.listing.task_id.clone(), hire.worker());
+        // Paid by hand, without a verdict, so the coordinator has not been shown it yet.
+        if let Some(result) =
+            hire.paid_for(part.index).filter(|_| hire.accepted(part.index).is_none())
+        {
+            self.show_coordinator(worker, result, step);
+        }
         if part.stage == Stage::Released {
             step.send(
                 hire.route.clone(),
@@ -154,21 +160,9 @@ impl Job {
         let (hire, listing) = (&self.hires[at], &self.listing);
         let (task_id, worker, amount) =
             (listing.task_id.clone(), hire.worker(), hire.deal.terms.total());
-        let assignment = Assignment {
-            id: task_id.clone(),
-            title: listing.title.clone(),
-            description: listing.description.clone(),
-            budget: amount,
-            category: listing.category.clone(),
-            subtasks: vec![Subtask { id: subtask_id(&task_id, 0), title: listing.title.clone() }],
-            terms: Some(hire.deal.terms.clone()),
-            listing: (!hire.has_listing).then(|| listing.clone()),
-            seat: self.team.as_ref().map(|_| hire.seat),
-            coordinator: self.team.as_ref().and_then(|team| team.coordinator),
-        };
         step.send_with(
             hire.route.clone(),
-            Message::Task(Box::new(assignment)),
+            self.assignment(hire),
             listing.attachments.into_iter().collect(),
         );
         if matches!(hire.route, Route::Task(..)) {
@@ -182,6 +176,33 @@ impl Job {
         if all_funded {
             self.brief_team(tx_hash, context, step);
             self.tell_losers(step);
+        }
+    }
+
+    fn assignment(&self, hire: &Hire) -> Message {
+        let (listing, task_id) = (&self.listing, &self.listing.task_id);
+        let assignment = Assignment {
+            id: task_id.clone(),
+            title: listing.title.clone(),
+            description: listing.description.clone(),
+            budget: hire.deal.terms.total(),
+            category: listing.category.clone(),
+            subtasks: vec![Subtask { id: subtask_id(task_id, 0), title: listing.title.clone() }],
+            terms: Some(hire.deal.terms.clone()),
+            listing: (!hire.has_listing).then(|| listing.clone()),
+            seat: self.team.as_ref().map(|_| hire.seat),
+            coordinator: self.team.as_ref().and_then(|team| team.coordinator),
+        };
+        Message::Task(Box::new(assignment))
+    }
+
+    /// Tells a swarm's worker who has lost its database where it sits.
+    pub(super) fn reseat(&self, hire: &Hire, step: &mut Step) {
+        if let Some(team) = self.team.as_ref().filter(|_| hire.deal.is_live()) {
+            step.send(Route::to(hire.worker()), self.assignment(hire));
+            if team.coordinator == Some(hire.worker()) {
+                self.brief_coordinator(step);
+            }
         }
     }
 
@@ -251,7 +272,10 @@ impl Job {
             Message::CoordinatorAssigned { task_id: self.listing.task_id.clone(), coordinator },
         );
         for hire in &self.hires {
-            let accepted = hire.reviews.keys().filter_map(|index| hire.accepted(*index));
+            let accepted = hire
+                .reviews
+                .keys()
+                .filter_map(|index| hire.accepted(*index).or(hire.paid_for(*index)));
             accepted.for_each(|result| self.show_coordinator(hire.worker(), result, step));
         }
     }

@@ -197,6 +197,7 @@ impl Job {
                 let hire = hire
                     .ok_or_else(|| Invalid("only its worker may ask for a deal's papers".into()))?;
                 self.send_evidence(hire, Route::to(from), None, step);
+                self.reseat(hire, step);
                 Ok(())
             }
             Message::Progress { percent, message, .. }
@@ -313,8 +314,8 @@ impl Job {
     }
 
     pub(super) fn missing(&self) -> Vec<Hash> {
-        let unsettled = self.hires.iter().filter(|hire| !hire.deal.is_settled());
-        let awaited = unsettled
+        let wanted = self.hires.iter().filter(|hire| !hire.has_failed());
+        let awaited = wanted
             .flat_map(|hire| hire.reviews.values())
             .filter(|review| review.judgement == Judgement::Awaited);
         let attachments = self.listing.attachments.filter(|_| !self.has_attachments);

@@ -54,26 +54,44 @@ impl Hire {
         (review.judgement == Judgement::Accepted).then_some(review.result)
     }
 
+    /// The result that we hold for a milestone that has paid its worker.
+    pub(super) fn paid_for(&self, index: u8) -> Option<Hash> {
+        let review =
+            self.reviews.get(&index).filter(|review| review.judgement != Judgement::Awaited)?;
+        (!self.deal.part(index)?.paid.is_zero()).then_some(review.result)
+    }
+
+    /// Whether this is a result that we have paid for, or are about to be made to, and lack.
+    fn is_owed(&self, exhibit: &Exhibit, from_arbiter: bool) -> bool {
+        let held = self.reviews.get(&exhibit.milestone).map(|review| review.result);
+        let is_due =
+            |part: &Part| !part.paid.is_zero() || (from_arbiter && part.stage == Stage::Disputed);
+        self.deal.part(exhibit.milestone).filter(is_due).is_some_and(|part| match part.submitted {
+            Some(submitted) => submitted == exhibit.result_hash && held != Some(submitted),
+            None => held.is_none(),
+        })
+    }
+
     fn take(
         &mut self,
         exhibit: Exhibit,
+        from_arbiter: bool,
         context: &Context,
         step: &mut Step,
     ) -> Result<(), Invalid> {
         exhibit.verify(&self.deal, context.market)?;
+        let is_owed = self.is_owed(&exhibit, from_arbiter);
         let Exhibit { milestone, result_hash, signature } = exhibit;
-        require!(
-            usize::from(milestone) < self.deal.terms.milestones.len()
-                && self.deal.part(milestone).is_none_or(|part| !part.stage.is_settled()),
-            "milestone {milestone} is not open"
-        );
+        let is_open = usize::from(milestone) < self.deal.terms.milestones.len()
+            && self.deal.part(milestone).is_none_or(|part| !part.stage.is_settled());
+        require!(is_open || is_owed, "milestone {milestone} is not open");
         let (mut results, mut rejections) = (1, 0);
         if let Some(last) = self.reviews.get(&milestone) {
             let rejected = matches!(last.judgement, Judgement::Rejected(_));
             require!(last.judgement != Judgement::Accepted, "a result was accepted already");
             require!(rejected || last.result != result_hash, "the result is a repeat");
             require!(
-                last.rejections <= MAX_REVISIONS && last.results < MAX_RESULTS,
+                is_owed || (last.rejections <= MAX_REVISIONS && last.results < MAX_RESULTS),
                 "no revisions are left"
             );
             (results, rejections) = (last.results + 1, last.rejections);
@@ -125,7 +143,12 @@ impl Job {
         context: &Context,
         step: &mut Step,
     ) -> Result<(), Invalid> {
-        let hire = self.live_hire(delivery.worker)?;
+        // A claim or a release by hand can overtake the result.
+        let is_paid = |hire: &Hire| hire.worker() == delivery.worker && !hire.deal.paid().is_zero();
+        let hire = match self.hires.iter().rposition(is_paid) {
+            Some(at) => &mut self.hires[at],
+            None => self.live_hire(delivery.worker)?,
+        };
         let status = &delivery.result.status;
         require!(
             status == Report::COMPLETED,
@@ -139,7 +162,7 @@ impl Job {
             result_hash,
             signature: delivery.signature.clone(),
         };
-        hire.take(exhibit, context, step)
+        hire.take(exhibit, false, context, step)
     }
 
     pub(super) fn take_evidence(
@@ -159,7 +182,7 @@ impl Job {
                 .is_none_or(|last| last.result != exhibit.result_hash);
             // A result that we cannot take, such as for a paid milestone, spoils nothing else.
             if is_new {
-                let _ = hire.take(exhibit, context, step);
+                let _ = hire.take(exhibit, from != hire.worker(), context, step);
             }
         }
         if !self.knows_spec {
@@ -193,7 +216,11 @@ impl Job {
         self.has_attachments |= self.listing.attachments == Some(hash);
         for review in self.hires.iter_mut().flat_map(|hire| hire.reviews.values_mut()) {
             if review.result == hash && review.judgement == Judgement::Awaited {
-                review.judgement = Judgement::Unchecked;
+                // What an arbiter forwards is kept, but does not undo a final refusal.
+                review.judgement = match review.rejections > MAX_REVISIONS {
+                    true => Judgement::Rejected("no revisions were left".into()),
+                    false => Judgement::Unchecked,
+                };
             }
         }
     }
@@ -328,6 +355,10 @@ impl Job {
                 review.filter(|review| checkable && review.judgement == Judgement::Unchecked)
             {
                 step.wants.push(Want::Check { result: review.result });
+                // Only a review window cannot wait for the verdict.
+                if part.stage != Stage::Submitted {
+                    continue;
+                }
             }
             let call = self.next_call(hire, &part, review, context, step);
             let call = call.filter(|call| call.fits(hire.deal.venue, part.stage));
@@ -351,6 +382,9 @@ impl Job {
         }
         let window = hire.deal.terms.review_window;
         let recovered = self.ended == Some(Ending::Recovered);
+        // This run may be the window's only one, and under an arbiter a dispute harms nobody:
+        // good work can still be released. Without one it is a refund, which cannot be undone.
+        let must_hedge = context.patience == Span::ZERO && hire.deal.terms.arbiter.is_some();
         let (call, when) = match part.stage {
             // A worker who cannot submit on chain is not refunded out of a result that we hold.
             Stage::Funded
@@ -371,7 +405,7 @@ impl Job {
                     Some(Judgement::Question(_)) => part.due - window / 4,
                     Some(Judgement::Unchecked) if !recovered => part.due - LAST_MOMENT,
                     // The result may well have been sent, and the gap be on our side.
-                    _ if recovered || !context.caught_up => part.due - window / 2,
+                    _ if (recovered || !context.caught_up) && !must_hedge => part.due - window / 2,
                     _ => part.due - window + context.patience,
                 };
                 (Call::Dispute, when)

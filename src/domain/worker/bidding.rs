@@ -11,6 +11,7 @@ use crate::domain::intent::Statement;
 use crate::domain::listing::Listing;
 use crate::domain::message::{Bid, Message, Offer, Route};
 use crate::domain::money::{Eth, Usdc};
+use crate::domain::reputation::Standing;
 use crate::domain::step::{Context, Step, Want};
 use crate::domain::terms::{Terms, Venue};
 use crate::domain::text::{Invalid, clip, require};
@@ -223,7 +224,7 @@ fn can_take(
             standing.unprotected
         );
         skip_unless!(
-            !standing.paid_us.is_zero()
+            standing.paid_us >= Standing::CUSTOMER
                 || price + outlook.load.strangers_today <= rules.max_unprotected_daily,
             Requestor,
             "worker.maxUnprotectedDaily is reached for requestors who have never paid us"
@@ -266,6 +267,7 @@ impl Gig {
         self.protected = is_protected(&terms, &self.listing, context);
         let deal = self.add_deal(terms, context)?;
         let made_at = context.now;
+        self.bound_until = self.bound_until.max(expires);
         self.quote = Some(Quote {
             price,
             deal,

@@ -9,6 +9,8 @@ use crate::domain::time::Span;
 
 /// How long a requestor has to pay before we spend gas on putting the result on chain.
 const UNPAID_FOR: Span = Span::minutes(5);
+/// A single run acts this far ahead at most, and half of it still holds a run of an hourly cron.
+const CRON_MARGIN: Span = Span::hours(2);
 
 impl Gig {
     pub(super) fn plan_defence(&self, context: &Context, step: &mut Step) {
@@ -24,6 +26,17 @@ impl Gig {
         }
     }
 
+    /// A single run with no work in hand is about to end, and the next may come too late.
+    fn defence_margin(deal: &Deal, index: u8, context: &Context, step: &Step) -> Span {
+        let margin = Self::margin(deal, index);
+        let is_working =
+            step.wants.iter().any(|want| matches!(want, Want::Execute { .. } | Want::Sign(_)));
+        if is_working || context.patience != Span::ZERO {
+            return margin;
+        }
+        (deal.time_allowed(index) / 4).min(CRON_MARGIN).max(margin)
+    }
+
     fn next_call(
         &self,
         deal: &Deal,
@@ -34,7 +47,8 @@ impl Gig {
         let is_ours = Some(deal.id) == self.hired;
         let work = self.work.get(&part.index).filter(|_| is_ours);
         let delivered = work.and_then(|work| work.delivered.as_ref());
-        let last_call = part.due - Self::margin(deal, part.index);
+        let margin = Self::defence_margin(deal, part.index, context, step);
+        let last_call = part.due - margin;
         let (call, when) = match (part.stage, delivered) {
             (Stage::Submitted, _) => (Call::Claim, part.due),
             // It frees our stake. In the original's escrow only the requestor can.
@@ -45,7 +59,7 @@ impl Gig {
             (Stage::Funded, Some(delivered)) => {
                 let when = match work? {
                     // A submit with no result behind it would be disputed.
-                    _ if context.unsent => part.due - Self::margin(deal, part.index) / 2,
+                    _ if context.unsent => part.due - margin / 2,
                     work if work.refused => context.now,
                     work if work.needs_a_run() || work.finished.is_some() => last_call,
                     _ => last_call.min(delivered.at + UNPAID_FOR),
@@ -56,7 +70,7 @@ impl Gig {
                 (Call::Decline, context.now)
             }
             (Stage::Funded, None) if self.accepted || deal.is_signed() => {
-                (Call::Decline, part.due - Self::margin(deal, part.index) / 2)
+                (Call::Decline, part.due - margin / 2)
             }
             _ => return None,
         };

@@ -13,7 +13,7 @@ use serde_json::json;
 pub use bidding::{Funds, Hands, Load, Outlook, Quote, Skip, price_for};
 pub use work::{Delivered, Work};
 
-use super::deal::{Deal, Sighting, Stage};
+use super::deal::{Deal, Part, Sighting, Stage};
 use super::ids::{Address, GroupId, Hash};
 use super::listing::Listing;
 use super::message::{Assignment, Evidence, Message, Route};
@@ -28,6 +28,8 @@ use super::time::{Span, Time};
 const FUNDING_WAIT: Span = Span::minutes(15);
 /// Offers and announced terms for one task.
 const MAX_DEALS: usize = 12;
+/// A shorter dispute could be over between two of our runs, so its evidence is filed beforehand.
+const SHORT_DISPUTE: Span = Span::days(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,6 +42,8 @@ pub struct Gig {
     pub quote: Option<Quote>,
     /// Every offer that we signed, and any terms that the requestor announced.
     pub deals: Vec<Deal>,
+    /// When the last of our offers expires, which need not be the latest one.
+    pub bound_until: Time,
     /// A listing that came with an award and differs from the one that we bid on.
     pub amended: Option<Listing>,
     /// The first of `deals` to be funded. Any other is declined.
@@ -50,7 +54,7 @@ pub struct Gig {
     /// Whether an arbiter that we trust stands behind the deal.
     pub protected: bool,
     pub has_inputs: bool,
-    /// Whether the requestor has opened a room. The original reads no other.
+    /// Whether the award has come, and with it a room. The original reads no other.
     pub has_room: bool,
     /// By milestone.
     pub work: BTreeMap<u8, Work>,
@@ -100,6 +104,7 @@ impl Gig {
             knows_spec: true,
             quote: None,
             deals: Vec::new(),
+            bound_until: Time(0),
             amended: None,
             hired: None,
             awarded_at: None,
@@ -232,6 +237,9 @@ impl Gig {
         context: &Context,
         step: &mut Step,
     ) -> Result<(), Invalid> {
+        if let Some(listing) = &task.listing {
+            self.listing.workers = listing.workers;
+        }
         let amended =
             task.listing.filter(|listing| listing.spec_hash() != self.listing.spec_hash());
         if let Some(listing) = amended.filter(|_| self.hired.is_none()) {
@@ -308,15 +316,15 @@ impl Gig {
         }
         for part in &changes {
             note_change(&deal, part, sighting.transaction, step);
-            if let (Stage::Disputed, Some(arbiter), true) =
-                (part.stage, deal.terms.arbiter, self.hired == Some(deal.id))
-            {
-                self.send_evidence(
-                    Route::Parties(vec![self.listing.requestor, arbiter]),
-                    Some(part.index),
-                    step,
-                );
-            }
+            let Some(arbiter) = deal.terms.arbiter.filter(|_| self.hired == Some(deal.id)) else {
+                continue;
+            };
+            let route = match part.stage {
+                Stage::Disputed => Route::Parties(vec![self.listing.requestor, arbiter]),
+                Stage::Submitted if deal.terms.dispute_window < SHORT_DISPUTE => Route::to(arbiter),
+                _ => continue,
+            };
+            self.send_evidence(route, Some(part.index), step);
         }
         // The requestor reads the chain when it hears this, so it goes out after the refund.
         if !changes.is_empty()
@@ -365,9 +373,7 @@ impl Gig {
 
     pub(super) fn watched_deals(&self) -> Vec<(&Deal, RangeInclusive<Time>)> {
         // A signed offer can be funded until it expires, whatever we were told.
-        let expiry = |deal: &Deal| {
-            deal.terms.expires_at().min(self.quote.as_ref().map_or(Time(0), |quote| quote.expires))
-        };
+        let expiry = |deal: &Deal| deal.terms.expires_at().min(self.bound_until);
         self.deals.iter().map(|deal| (deal, deal.watch(self.hope().max(expiry(deal))))).collect()
     }
 
@@ -414,15 +420,21 @@ impl Gig {
     pub fn commitment(&self) -> Commitment {
         let mut commitment = Commitment::default();
         if let Some(deal) = self.deal() {
-            let taken = deal.parts().into_iter().filter(|part| {
-                self.delivered(part.index).is_some()
-                    && matches!(part.stage, Stage::Missed | Stage::Lapsed)
+            let is_delivered = |part: &Part| self.delivered(part.index).is_some();
+            let taken = deal.parts().into_iter().filter(|part| match part.stage {
+                Stage::Lapsed => true,
+                Stage::Missed => is_delivered(part),
+                // An arbiter that we do not trust may be the requestor under another name.
+                Stage::Ruled => is_delivered(part) && !self.protected,
+                _ => false,
             });
-            commitment.left_unpaid = taken.map(|part| part.amount).sum();
+            commitment.left_unpaid = taken.map(|part| part.refunded()).sum();
             if self.accepted && deal.is_live() {
                 commitment.busy_until = if self.has_work_left() { Time::NEVER } else { Time(0) };
-                (commitment.unprotected, commitment.unprotected_until) =
-                    (deal.locked(), Time::NEVER);
+                let owed =
+                    deal.unsettled().filter(|part| self.failure.is_none() || is_delivered(part));
+                commitment.unprotected = owed.map(|part| part.amount).sum();
+                commitment.unprotected_until = Time::NEVER;
             }
         } else if let Some(quote) = self.quote.as_ref().filter(|quote| quote.lost.is_none()) {
             commitment.busy_until = quote.expires;

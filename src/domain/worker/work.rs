@@ -34,8 +34,8 @@ pub struct Work {
     pub delivered: Option<Delivered>,
     /// Whether the requestor has refused it for good.
     pub refused: bool,
-    /// Whether the arbiter has had the evidence a second time.
-    pub reminded: bool,
+    /// The last quarter of the dispute window in which the arbiter was sent the evidence again.
+    pub reminded_in: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,8 +84,9 @@ impl Gig {
         let last_start = part.due - Self::margin(&deal, part.index);
         let since = self.awarded_at.unwrap_or(deal.changed_at);
         let patience = part.due.since(since) / 2;
-        let is_set =
-            self.knows_spec && self.has_inputs && (self.has_room || deal.venue == Venue::Escrow);
+        // In a swarm only the award says which seat is ours, and whether we coordinate.
+        let needs_award = deal.venue == Venue::Original || self.listing.seats() > 1;
+        let is_set = self.knows_spec && self.has_inputs && (self.has_room || !needs_award);
         let peers_pending = self.swarm.coordinating
             && self.swarm.peer_results.iter().filter(|peer| peer.arrived).count() + 1
                 < self.listing.seats().into();
@@ -113,15 +114,19 @@ impl Gig {
         self.stop(part.index, &Failure { for_peer: clip(&blocker, 60), for_owner: blocker }, step);
     }
 
-    /// An arbiter with no result by mid-window rules against us, so one lost message must not decide.
+    /// An arbiter with no result by mid-window rules against us, and one that lost its database
+    /// does not rule at all, so the evidence goes out again in each quarter of the window.
     fn remind_arbiter(&mut self, deal: &Deal, context: &Context, step: &mut Step) {
         let window = deal.terms.dispute_window;
         for part in deal.unsettled().filter(|part| part.stage == Stage::Disputed) {
-            let work = self.work.get_mut(&part.index).filter(|work| !work.reminded);
+            let has_begun =
+                |left: &u32| step.reached(part.due - Span(window.0 / 4 * left), context.now);
+            let quarter = (1..4).filter(has_begun).count() as u32;
+            let work = self.work.get_mut(&part.index).filter(|work| work.reminded_in < quarter);
             if let (Some(work), Some(arbiter)) = (work, deal.terms.arbiter)
-                && step.reached(part.due - window + window / 4, context.now)
+                && context.now < part.due
             {
-                work.reminded = true;
+                work.reminded_in = quarter;
                 self.send_evidence(Route::to(arbiter), Some(part.index), step);
             }
         }
@@ -163,12 +168,7 @@ impl Gig {
 
     /// How long before a deadline we act, so that a transaction still lands in time.
     pub(super) fn margin(deal: &Deal, index: u8) -> Span {
-        let allowed = deal
-            .terms
-            .milestones
-            .get(usize::from(index))
-            .map_or(Span::ZERO, |milestone| milestone.duration);
-        (allowed / 10).clamp(Span::minutes(1), Span::minutes(15))
+        (deal.time_allowed(index) / 10).clamp(Span::minutes(1), Span::minutes(15))
     }
 
     /// Gives up on a revision, which leaves the delivered result standing, or else on the job.
