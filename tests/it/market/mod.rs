@@ -1,5 +1,6 @@
 //! The product as its users run it: the real binary on a devnet.
 
+mod deals;
 mod guard;
 pub mod harness;
 mod listing_files;
