@@ -91,14 +91,14 @@ impl Gig {
             && self.swarm.peer_results.iter().filter(|peer| peer.arrived).count() + 1
                 < self.listing.seats().into();
         let blocker = if earlier.iter().any(|part| part.stage.is_settled() && part.paid.is_zero()) {
-            "an earlier milestone was refunded".into()
+            "an earlier milestone was refunded"
         } else if step.reached(last_start, context.now) {
-            "the time ran out".into()
+            "the time ran out"
         } else if !is_set
             && context.caught_up
             && step.reached(since + patience.min(INPUT_WAIT), context.now)
         {
-            "the task's inputs never came".into()
+            "the task's inputs never came"
         } else if !is_set
             || earlier.iter().any(|part| part.stage == Stage::Disputed)
             || (peers_pending && !step.reached(since + patience, context.now))
@@ -107,11 +107,19 @@ impl Gig {
         } else {
             match (context.outlook)(&self.listing).hands {
                 Ok(Hands::Executor) => return step.wants.push(Want::Execute { index: part.index }),
-                Err(problem) if self.quote.as_ref().is_some_and(|quote| !quote.by_hand) => problem,
+                Err(for_owner) if self.quote.as_ref().is_some_and(|quote| !quote.by_hand) => {
+                    // The owner's wording names this machine's paths and variables.
+                    let for_peer = "the executor could not be started".into();
+                    return self.stop(part.index, &Failure { for_owner, for_peer }, step);
+                }
                 Ok(Hands::Person) | Err(_) => return,
             }
         };
-        self.stop(part.index, &Failure { for_peer: clip(&blocker, 60), for_owner: blocker }, step);
+        self.stop(
+            part.index,
+            &Failure { for_peer: blocker.into(), for_owner: blocker.into() },
+            step,
+        );
     }
 
     /// An arbiter with no result by mid-window rules against us, and one that lost its database
