@@ -48,6 +48,9 @@ fn user_message(job: &Job) -> String {
     if !previous.text().is_empty() {
         message += &format!("## Your previous answer\n{}\n\n", previous.text());
     }
+    if !job.inputs.text().is_empty() {
+        message += &format!("## Attached text\n{}\n\n", job.inputs.text());
+    }
     message.extend(overlay(&job.inputs, previous).map(|file| show(&file.path, &file.bytes)));
     message
 }

@@ -49,10 +49,11 @@ pub(super) fn run(
     }
 
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+    let had_text = job.previous.as_ref().is_some_and(|previous| !previous.text().is_empty());
     let mut gathered = Gathered::default();
     walk(&work, |name, metadata| {
         let source = work.join(name);
-        let outdated_text = name == TEXT_FILE && !stdout.trim().is_empty();
+        let outdated_text = name == TEXT_FILE && !(had_text && stdout.trim().is_empty());
         let untouched = metadata.modified().ok() == Some(long_ago());
         if untouched && (outdated_text || cloned.contains(name))
             || is_input(&job.inputs, name, &source)?
@@ -65,7 +66,7 @@ pub(super) fn run(
 }
 
 /// Puts the inputs over the cloned files, and the previous result over those. The cloned files
-/// that remain and the previous text are backdated, to tell later whether they were written to.
+/// that remain and the text are backdated, to tell later whether they were written to.
 fn lay_out(job: &Job, work: &Path, cloned: &mut HashSet<PathBuf>) -> Result<(), Error> {
     let nothing = Bundle::default();
     let previous = job.previous.as_ref().unwrap_or(&nothing);
@@ -77,8 +78,8 @@ fn lay_out(job: &Job, work: &Path, cloned: &mut HashSet<PathBuf>) -> Result<(), 
         }
     }
     write_files(files, work)?;
-    if !previous.text().is_empty() {
-        write_files([&text_file(previous.text())], work)?;
+    if let Some(text) = [previous.text(), job.inputs.text()].into_iter().find(|t| !t.is_empty()) {
+        write_files([&text_file(text)], work)?;
         backdate(&work.join(TEXT_FILE))?;
     }
     cloned.iter().try_for_each(|path| backdate(&work.join(path)))

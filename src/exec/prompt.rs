@@ -48,6 +48,9 @@ pub(super) fn for_agent(job: &Job) -> String {
         let files = job.inputs.files().iter();
         prompt.extend(files.map(|file| format!("- {}\n", file.path)));
     }
+    if !job.inputs.text().is_empty() && job.previous.is_none() {
+        prompt += "\nRESULT.md is an attached file too.\n";
+    }
     if job.repository.is_some() {
         prompt += &format!("\nThe job's repository is in {}/.\n", repository::FOLDER);
     }
