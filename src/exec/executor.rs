@@ -138,7 +138,8 @@ impl Executor {
         }
     }
 
-    fn is_confined(&self) -> bool {
+    /// Whether the programs that it runs, git included, run in the sandbox.
+    pub fn is_confined(&self) -> bool {
         self.0.sandbox.unwrap_or(true)
     }
 

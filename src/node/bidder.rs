@@ -50,8 +50,9 @@ impl Node {
             exec::check_repository(repository, &rules.allowed_git_hosts)
                 .map_err(|problem| problem.to_string())?;
         }
-        let needs_sandbox =
-            executor.needs_sandbox() || (rules.run_checks && listing.acceptance.check.is_some());
+        let needs_sandbox = executor.needs_sandbox()
+            || (executor.is_confined() && listing.repository.is_some())
+            || (rules.run_checks && listing.acceptance.check.is_some());
         self.live()
             .sandbox_problem
             .clone()
@@ -67,7 +68,10 @@ impl Engine<'_> {
         }
         self.notice_new_rules()?;
         let (boards, mut passed_over) = (self.settings.boards.clone(), Vec::new());
-        for _ in 0..LISTINGS_AT_ONCE {
+        // Those passed over come up again in every round, so counting them could make rounds endless.
+        let mut weighed = 0;
+        while weighed < LISTINGS_AT_ONCE + passed_over.len() {
+            weighed += 1;
             let Some(posted) = self.db.listing_to_weigh(&boards, &passed_over, self.now)? else {
                 return self.rest_weighing();
             };

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::messaging::wire_addresses;
 use super::{Engine, Node, Shift, wire_id};
-use crate::domain::ids::GroupId;
+use crate::domain::ids::{Address, GroupId};
 use crate::domain::message::{Letter, Message, Profile, Route};
 use crate::domain::time::Span;
 use crate::error::Result;
@@ -32,6 +32,7 @@ impl Node {
         let outcomes = [
             self.reload(),
             if self.live().synced || shift.once { Ok(()) } else { self.catch_up().await },
+            if shift.once { Ok(()) } else { self.recall_missed() },
             self.mind_boards(shift).await,
             self.recover_if_lost().await,
             if is_live { self.finish_approved().await } else { Ok(()) },
@@ -47,32 +48,34 @@ impl Node {
     async fn mind_boards(&self, shift: Shift) -> Result<()> {
         let settings = self.settings();
         self.follow_boards()?;
-        for (board, admins) in settings
-            .config
-            .all_boards()
-            .filter_map(|board| Some((board.id.as_ref()?, &board.admins)))
-        {
-            let trouble = self.board_trouble(board)?;
-            self.change(|engine| {
-                let has_changed = engine.db.is_due(
-                    &format!("trouble {board}"),
-                    trouble.as_deref().unwrap_or_default(),
-                    Span::days(1),
-                    engine.now,
-                )?;
-                match &trouble {
-                    Some(trouble) if has_changed => engine.announce(
-                        "board_unreadable",
-                        trouble.clone(),
-                        json!({ "board": board }),
-                    ),
-                    Some(_) => Ok(()),
-                    None => engine.introduce(board, shift),
-                }
-            })?;
-            if trouble.is_some() && self.rehearsal.is_none() {
-                self.messenger().await?.heal(&wire_id(board)?, &wire_addresses(admins)).await?;
+        let mut outcome = Ok(());
+        for board in settings.config.all_boards() {
+            if let Some(id) = &board.id {
+                outcome = outcome.and(self.mind_board(id, &board.admins, shift).await);
             }
+        }
+        outcome
+    }
+
+    async fn mind_board(&self, board: &GroupId, admins: &[Address], shift: Shift) -> Result<()> {
+        let trouble = self.board_trouble(board)?;
+        self.change(|engine| {
+            let has_changed = engine.db.is_due(
+                &format!("trouble {board}"),
+                trouble.as_deref().unwrap_or_default(),
+                Span::days(1),
+                engine.now,
+            )?;
+            match &trouble {
+                Some(trouble) if has_changed => {
+                    engine.announce("board_unreadable", trouble.clone(), json!({ "board": board }))
+                }
+                Some(_) => Ok(()),
+                None => engine.introduce(board, shift),
+            }
+        })?;
+        if trouble.is_some() && self.rehearsal.is_none() {
+            self.messenger().await?.heal(&wire_id(board)?, &wire_addresses(admins)).await?;
         }
         Ok(())
     }

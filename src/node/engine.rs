@@ -49,6 +49,8 @@ pub(super) struct Aftermath {
     last_notice: Option<i64>,
     /// Whether the driver has something new to look at.
     pub stirred: bool,
+    /// Whether anything was kept from a group that is not one of our boards.
+    pub has_strays: bool,
 }
 
 impl Node {
@@ -225,7 +227,7 @@ impl Engine<'_> {
             worker: overridden.as_ref().unwrap_or(&config.worker),
             standing: &standing,
             outlook: &outlook,
-            caught_up,
+            caught_up: caught_up && !row.map_or(Ok(false), |row| self.db.has_gap(row, self.now))?,
             patience: if is_fleeting { Span::ZERO } else { PATIENCE },
             signing: row.is_some_and(|row| self.signing.contains(&row)),
             unsent: row.map_or(Ok(false), |row| self.db.has_unsent_bundle(row))?,

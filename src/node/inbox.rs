@@ -5,7 +5,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
 use super::outbox::{CHUNK_BYTES, MAX_CHUNKS};
-use super::{Engine, Node, wire_id};
+use super::{Engine, Node};
 use crate::domain::arbiter::Case;
 use crate::domain::bundle::Bundle;
 use crate::domain::deal::Deal;
@@ -23,9 +23,12 @@ use crate::xmtp::Incoming;
 
 /// Messages read in one transaction.
 const BATCH: usize = 500;
+const BATCH_BYTES: usize = 16 * 1024 * 1024;
 const MAX_OPEN_LISTINGS: u32 = 5000;
 /// Tasks that strangers' messages have started and the chain has not backed.
 const MAX_UNPROVEN: u32 = 64;
+/// Listings, and as many profiles, that are kept from groups other than our boards.
+const MAX_STRAYS: u32 = 5000;
 const MAX_WAITING_CHECKS: u32 = 20;
 /// An answer to a recall can be ten megabytes.
 const RECALL_GAP: Span = Span::minutes(5);
@@ -38,15 +41,23 @@ impl Node {
     /// Reads a batch of fetched messages, and says whether more are waiting.
     pub(super) fn read_mail(&self) -> Result<bool> {
         let client = self.xmtp()?;
-        let batch = client.pending(BATCH)?;
+        let (sizes, mut bytes) = (client.pending_sizes(BATCH + 1)?, 0);
+        let fitting = sizes.iter().take(BATCH).take_while(|size| {
+            bytes += **size;
+            bytes <= BATCH_BYTES
+        });
+        let batch = client.pending(fitting.count())?;
         // Decisions wait for the rest: a later message may withdraw a bid, or carry a result.
-        let more = batch.len() == BATCH;
+        let more = batch.len() < sizes.len();
         self.live().backlog = more;
         let Some(last) = batch.last() else {
             return Ok(false);
         };
         self.change(|engine| {
             batch.iter().try_for_each(|incoming| engine.read(incoming))?;
+            if engine.after.has_strays {
+                engine.db.trim_strays(&engine.settings.boards, MAX_STRAYS)?;
+            }
             engine.db.trim_inbox()
         })?;
         client.acknowledge(last.seq)?;
@@ -63,7 +74,10 @@ impl Engine<'_> {
         {
             return Ok(());
         }
-        let group = GroupId::from_bytes(incoming.group.as_bytes());
+        // A group's creator picks its id, and XMTP allows shorter ones than we can store.
+        let Ok(group) = incoming.group.to_string().parse::<GroupId>() else {
+            return Ok(());
+        };
         let senders: Vec<_> = incoming.sender_addresses.iter().copied().map(Address).collect();
         let (task, outcome) = match Message::parse(&incoming.text) {
             Ok(Message::Unknown) => return Ok(()),
@@ -97,9 +111,29 @@ impl Engine<'_> {
         if from == self.node.me {
             return Ok(());
         }
-        if !self.settings.boards.contains(group) {
-            self.learn_room(group, from, &message)?;
+        let is_invitation = matches!(message, Message::TaskGroupInvite { .. });
+        let wants_answers = matches!(
+            message,
+            Message::Task(_)
+                | Message::Result(_)
+                | Message::Recall { .. }
+                | Message::Evidence(_)
+                | Message::ReputationQuery { .. }
+                | Message::Payment { .. }
+        );
+        self.take(group, from, message)?;
+        if self.settings.boards.contains(group) || !(is_invitation || wants_answers) {
+            return Ok(());
         }
+        // Answers go back through the room that a peer last used, if nobody else is in it.
+        if wants_answers && self.node.is_private(group, &[from])? {
+            self.node.use_room(self.db, &Route::to(from), group)
+        } else {
+            self.node.follow_room(group)
+        }
+    }
+
+    fn take(&mut self, group: &GroupId, from: Address, message: Message) -> Result<()> {
         match message {
             Message::Chunk { task_id, hash, index, count, data } => {
                 self.take_chunk(from, &task_id, hash, index, count, &data)
@@ -180,6 +214,8 @@ impl Engine<'_> {
         from: Address,
         message: &Message,
     ) -> Result<()> {
+        self.after.has_strays |= matches!(message, Message::Listing(_) | Message::Profile(_))
+            && !self.settings.boards.contains(board);
         match message {
             Message::Listing(listing) => {
                 let is_ours = from == self.node.me;
@@ -202,34 +238,6 @@ impl Engine<'_> {
             Message::Profile(profile) => self.db.save_profile(board, profile, self.now),
 
             _ => Ok(()),
-        }
-    }
-
-    /// Answers go back through the room that a peer last used, if nobody else is in it.
-    fn learn_room(&mut self, group: &GroupId, from: Address, message: &Message) -> Result<()> {
-        use Message as M;
-        match message {
-            M::Task(_)
-            | M::Result(_)
-            | M::Recall { .. }
-            | M::Evidence(_)
-            | M::ReputationQuery { .. }
-            | M::Payment { .. } => {}
-            M::TaskGroupInvite { .. } => return self.node.follow_room(group),
-            _ => return Ok(()),
-        }
-        let route = Route::to(from);
-        let is_known = self.db.room(&route.name(), Default::default())?.as_ref() == Some(group);
-        if is_known
-            || self
-                .node
-                .xmtp()?
-                .group(&wire_id(group)?)?
-                .is_some_and(|info| info.members.len() == 2)
-        {
-            self.node.use_room(self.db, &route, group)
-        } else {
-            self.node.follow_room(group)
         }
     }
 
@@ -296,6 +304,12 @@ impl Engine<'_> {
                 BASE64_STANDARD.decode(data).map_err(|_| refuse("a chunk is not base64"))?;
             if index >= count || count > MAX_CHUNKS || bytes.len() > CHUNK_BYTES {
                 return Err(refuse("the files are larger than 10 MiB"));
+            }
+            // Each award can name new attachments. One change and a swarm's results are allowed for.
+            if matches!(&stored.task, Task::Worker(gig) if gig.deal().is_none())
+                && self.db.bundles_held(stored.row)? > stored.task.listing().seats().into()
+            {
+                return Err(refuse("it keeps sending files for a task that is not funded"));
             }
             let Some(whole) = self.db.add_chunk(stored.row, hash, from, index, count, &bytes)?
             else {

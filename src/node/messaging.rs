@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::Node;
 use crate::domain::ids::{Address, GroupId};
-use crate::domain::message::Route;
+use crate::domain::message::{Letter, Message, Route};
+use crate::domain::terms::Venue;
 use crate::domain::time::{Span, Time};
 use crate::error::{Code, Error, Result};
-use crate::store::Db;
+use crate::store::{Db, Watched};
 use crate::{clock, xmtp};
 
 /// A room that has been quiet for longer is replaced, well before its members stop reading it.
@@ -15,6 +16,8 @@ const REUSE_FOR: Span = Span::days(7);
 /// Long enough for a member who is away for as long as XMTP keeps messages.
 const FOLLOW_FOR: Span = Span::days(45);
 const RETRY_STREAM: Duration = Duration::from_secs(60);
+/// The installation that the market's database last read its messages through.
+const INSTALLATION: &str = "installation";
 
 pub fn wire_id(id: &GroupId) -> Result<xmtp::GroupId> {
     Ok(id.as_str().parse()?)
@@ -82,7 +85,8 @@ impl Node {
         let fetched = async {
             let client = self.messenger().await?;
             self.follow_boards()?;
-            Ok(client.sync().await?)
+            client.sync().await?;
+            self.recall_missed()
         };
         let fetched: Result<()> = fetched.await;
         self.live().synced = fetched.is_ok();
@@ -90,6 +94,45 @@ impl Node {
             tokio::task::yield_now().await;
         }
         fetched
+    }
+
+    /// After a lost database or a broken room, asks the other party to each open deal to send its
+    /// papers again. The result or the attachments may be among what we missed.
+    pub(super) fn recall_missed(&self) -> Result<()> {
+        let xmtp::Status { installation_id: Some(current), groups, .. } = self.xmtp()?.status()?
+        else {
+            return Ok(());
+        };
+        let known = self.store.read(|db| db.fact::<String>(INSTALLATION))?;
+        if known.as_ref() == Some(&current) && groups.is_empty() {
+            return Ok(());
+        }
+        let is_reinstalled = known.as_ref().is_some_and(|known| *known != current);
+        self.change(|engine| {
+            let db = engine.db;
+            for Watched { task, deal } in db.watched_deals(engine.now)? {
+                let peer = match (deal.terms.requestor, deal.terms.worker) {
+                    _ if deal.venue != Venue::Escrow || deal.is_settled() => continue,
+                    (me, peer) | (peer, me) if me == self.me => peer,
+                    _ => continue,
+                };
+                let route = Route::to(peer);
+                let is_broken = db.room(&route.name(), Time(0))?.is_some_and(|room| {
+                    groups.iter().any(|troubled| troubled.id.to_string() == room.as_str())
+                });
+                if (is_reinstalled || is_broken)
+                    && db.note_gap(task, deal.id, &current, engine.now)?
+                {
+                    let message = Message::Recall { deal_id: deal.id };
+                    engine.post(Some(task), Letter { route, message, enclosures: Vec::new() })?;
+                }
+            }
+            if known.as_ref() == Some(&current) {
+                Ok(())
+            } else {
+                db.set_fact(INSTALLATION, &current)
+            }
+        })
     }
 
     pub fn follow_boards(&self) -> Result<()> {
@@ -173,7 +216,22 @@ impl Node {
         let Some(room) = self.store.read(|db| db.room(&route.name(), since))? else {
             return Ok(None);
         };
-        Ok((self.xmtp()?.health(&wire_id(&room)?)? == Some(xmtp::Health::Ok)).then_some(room))
+        let works = self.xmtp()?.health(&wire_id(&room)?)? == Some(xmtp::Health::Ok);
+        // A room's creator can change who is in it at any time.
+        let is_safe = match route {
+            Route::Parties(parties) => self.is_private(&room, parties)?,
+            _ => true,
+        };
+        Ok((works && is_safe).then_some(room))
+    }
+
+    /// Whether a group holds us and these parties, and nobody else.
+    pub(super) fn is_private(&self, group: &GroupId, parties: &[Address]) -> Result<bool> {
+        let members = self.xmtp()?.group(&wire_id(group)?)?.map_or(Vec::new(), |info| info.members);
+        let everyone = || parties.iter().chain([&self.me]);
+        let holds = |member: &xmtp::Member, party: &Address| member.addresses.contains(&party.0);
+        Ok(members.iter().all(|member| everyone().any(|party| holds(member, party)))
+            && everyone().all(|party| members.iter().any(|member| holds(member, party))))
     }
 
     /// Notes that a route leads through this group, and keeps reading it.

@@ -40,8 +40,9 @@ impl Node {
     pub async fn flush_lane(&self, lane: &str) -> Result<()> {
         let turn = self.turn_in(lane);
         let _turn = turn.lock().await;
+        let mut at_once = BATCH;
         loop {
-            let mut batch = self.store.read(|db| db.queued(lane, BATCH))?;
+            let mut batch = self.store.read(|db| db.queued(lane, at_once))?;
             // A batch shares one route, and holds at most one letter's files in memory.
             let plain = |queued: &Queued| matches!(&queued.errand, Errand::Send(letter) if letter.enclosures.is_empty() && Some(&letter.route) == route(&batch[0]));
             let length = batch.iter().take_while(|queued| plain(queued)).count();
@@ -60,6 +61,8 @@ impl Node {
             };
             match outcome {
                 Err(error) if !self.is_hopeless(first, &error) => return Err(error),
+                // Giving up on one message must not lose those that were sent with it.
+                Err(_) if batch.len() > 1 => at_once = 1,
                 outcome => self.finish(&batch, outcome.err())?,
             }
         }

@@ -75,6 +75,17 @@ impl Db<'_> {
         self.run(sql, (status.to_string(), task, requestor)).map(drop)
     }
 
+    /// Drops all but the newest `keep` listings, and profiles, of groups other than `boards`.
+    pub fn trim_strays(self, boards: &[GroupId], keep: u32) -> Result<()> {
+        ["listings", "profiles"].into_iter().try_for_each(|table| {
+            let sql = format!(
+                "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table}
+                    WHERE board NOT IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC LIMIT -1 OFFSET ?)"
+            );
+            self.run(&sql, (Json(boards), keep)).map(drop)
+        })
+    }
+
     pub fn open_listings_of(self, requestor: Address, now: Time) -> Result<u32> {
         self.total("SELECT count(*) FROM listings WHERE status = 'open' AND requestor = ? AND expires_at > ?", (requestor, now))
     }

@@ -19,6 +19,10 @@ impl Db<'_> {
         self.value("SELECT bytes FROM bundles WHERE task = ? AND hash = ?", (task, hash.0))
     }
 
+    pub fn bundles_held(self, task: TaskRow) -> Result<u32> {
+        self.total("SELECT count(*) FROM bundles WHERE task = ?", [task])
+    }
+
     /// The bundle with this hash, or an empty one for `None`.
     pub fn bundle(self, task: TaskRow, hash: Option<Hash>) -> Result<Bundle> {
         let Some(hash) = hash else {

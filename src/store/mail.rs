@@ -8,11 +8,13 @@ use crate::domain::ids::{Address, GroupId, Hash, TaskId};
 use crate::domain::message::Letter;
 use crate::domain::money::Usdc;
 use crate::domain::terms::Terms;
-use crate::domain::time::Time;
+use crate::domain::time::{Span, Time};
 use crate::error::Result;
 
 /// Far more than are ever handled between two acknowledgements.
 const REMEMBERED_MESSAGES: i64 = 20_000;
+/// The longest review window.
+const GAP_MATTERS_FOR: Span = Span::days(30);
 
 /// Work that no task's state would bring back after a crash, so it is stored until done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,6 +101,24 @@ impl Db<'_> {
     /// Whether a result or evidence of this task is still waiting to go out.
     pub fn has_unsent_bundle(self, task: TaskRow) -> Result<bool> {
         self.total("SELECT EXISTS (SELECT 1 FROM outbox WHERE task = ? AND json_array_length(errand, '$.send.enclosures') > 0)", [task])
+    }
+
+    /// Notes that messages about a task's deal may be lost, and says whether that is news.
+    pub fn note_gap(
+        self,
+        task: TaskRow,
+        deal: Hash,
+        installation: &str,
+        now: Time,
+    ) -> Result<bool> {
+        self.is_due(&format!("gap {task}"), installation, GAP_MATTERS_FOR, now)?;
+        self.is_due(&format!("gap in {deal}"), installation, Span::days(1), now)
+    }
+
+    /// Whether a peer's silence about a task may be our own fault.
+    pub fn has_gap(self, task: TaskRow, now: Time) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM throttles WHERE key = ? AND until > ?)";
+        self.total(sql, (format!("gap {task}"), now))
     }
 
     /// The room with this name, if it has been used after `since`.

@@ -109,6 +109,11 @@ impl Client {
         self.store.pending(limit)
     }
 
+    /// The size in bytes of each text that [`Self::pending`] would return, without loading any.
+    pub fn pending_sizes(&self, limit: usize) -> Result<Vec<usize>> {
+        self.store.pending_sizes(limit)
+    }
+
     /// Deletes the texts up to and including `through_seq`. A power cut may bring them back.
     pub fn acknowledge(&self, through_seq: u64) -> Result<()> {
         self.store.acknowledge(through_seq)

@@ -36,6 +36,13 @@ impl Store {
         })
     }
 
+    pub fn pending_sizes(&self, limit: usize) -> Result<Vec<usize>> {
+        let sql = "SELECT octet_length(text) FROM incoming ORDER BY seq LIMIT ?";
+        self.all(sql, [i64::try_from(limit).unwrap_or(i64::MAX)], |row| {
+            Ok(row.get::<_, u32>(0)? as usize)
+        })
+    }
+
     pub fn acknowledge(&self, through_seq: u64) -> Result<()> {
         let through = i64::try_from(through_seq).unwrap_or(i64::MAX);
         self.execute(Lazy, "DELETE FROM incoming WHERE seq <= ?", [through])
