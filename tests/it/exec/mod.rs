@@ -4,7 +4,7 @@
 
 mod bundle;
 mod checks;
-mod child;
+pub mod child;
 mod commands;
 mod config;
 pub mod fake_model;

@@ -9,3 +9,5 @@ mod official_sdk;
 mod processes;
 mod refusals;
 mod walkthrough;
+mod work;
+mod xmtp;

@@ -136,23 +136,32 @@ async fn asking_gets_no_outsider_in() {
 }
 
 #[tokio::test]
-async fn an_add_read_after_its_package_expired_is_noticed() {
+async fn an_add_read_after_its_package_expired_is_noticed_and_healed() {
     let network = Network::start();
     let (rogue, brief) = (Rogue::new(&network).await, Rogue::new(&network).await);
-    let reader = Peer::new(&network).await;
-    let draft = Draft::new(&rogue.party, &[&Party::of(&network, &reader).await]);
+    let (reader, admin) = (Peer::new(&network).await, Peer::new(&network).await);
+    let parties = [&Party::of(&network, &reader).await, &Party::of(&network, &admin).await];
+    let mut draft = Draft::new(&rogue.party, &parties);
+    draft.super_admins().push(admin.inbox_id());
     let mut group = rogue.found(&network, &GroupId::random(), draft).await;
 
-    let lifetime = Lifetime::new(3);
+    let lifetime = Lifetime::new(8);
     group.draft.list(&brief.party);
     group.draft.adds.push(brief.package(&brief.party.inbox_id, lifetime));
     group.commit().await;
+    admin.sync().await.unwrap();
     let expiry = SystemTime::UNIX_EPOCH + Duration::from_secs(lifetime.not_after() + 1);
     eventually(|| SystemTime::now() > expiry).await;
 
     reader.sync().await.unwrap();
     let health = reader.health(&group.id).unwrap();
     assert!(matches!(health, Some(Health::Unreadable(why)) if why.contains("expired")));
+
+    admin.answer_heal_requests(true);
+    reader.heal(&group.id, &[]).await.unwrap();
+    admin.sync().await.unwrap();
+    reader.sync().await.unwrap();
+    talk(&admin, &reader, &group.id).await;
 }
 
 #[tokio::test]
