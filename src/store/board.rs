@@ -162,3 +162,25 @@ impl Db<'_> {
         self.jsons(sql, [Json(boards)])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Store;
+
+    #[test]
+    fn trimming_keeps_our_boards_and_the_newest_of_the_rest() -> Result<()> {
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        let groups = [[1; 16], [2; 16]].map(|id| GroupId::from_bytes(&id));
+        let kept = Store::open(&folder.path().join("market.db"))?.write(|db| {
+            for (id, group) in [("ours", 0), ("old", 1), ("new", 1)] {
+                let listing = Listing::bare(id.parse()?, Address::default(), Default::default());
+                db.save_listing(&groups[group], &listing, Time::NEVER, true)?;
+            }
+            db.trim_strays(&groups[..1], 1)?;
+            db.listings(&groups, Time(0), false, 10)
+        })?;
+        assert_eq!(Vec::from_iter(kept.iter().map(|it| &it.listing.title)), ["ours", "new"]);
+        Ok(())
+    }
+}
