@@ -3,9 +3,7 @@
 use alloy::primitives::{Address, B256, Bytes, address, hex};
 use alloy::sol_types::SolValue;
 
-pub use bindings::{
-    BoardRegistry, Delivery, Erc1271, Escrow, GasPriceOracle, OriginalEscrow, Permit, Usdc,
-};
+pub use bindings::{BoardRegistry, Delivery, Erc1271, Escrow, GasPriceOracle, Permit, Usdc};
 
 #[allow(missing_docs, clippy::too_many_arguments, reason = "generated code")]
 mod bindings {
@@ -37,18 +35,6 @@ mod bindings {
 
         interface GasPriceOracle {
             function getL1FeeUpperBound(uint256 unsignedTxSize) view returns (uint256);
-        }
-
-        /// The original's TaskEscrowV3.
-        interface OriginalEscrow {
-            function createMilestoneEscrow(bytes32 taskId, address worker, uint256[] amounts, uint256[] deadlines);
-            function releaseMilestone(bytes32 taskId, uint256 index);
-            function disputeMilestone(bytes32 taskId, uint256 index);
-            function refundMilestone(bytes32 taskId, uint256 index);
-            function claimMilestoneTimeout(bytes32 taskId, uint256 index);
-            function disputeTimeout() view returns (uint256);
-            function getEscrow(bytes32 taskId) view returns (address requestor, address worker, uint256 total, uint256 count, uint256 released, bool exists);
-            function getMilestone(bytes32 taskId, uint256 index) view returns (uint256 amount, uint256 deadline, uint8 status, uint256 disputedAt);
         }
     }
 }

@@ -2,18 +2,17 @@
 
 use std::collections::HashMap;
 
-use alloy::primitives::{Bytes, U256};
+use alloy::primitives::Bytes;
 use alloy::sol_types::SolCall;
-use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::Chain;
-use crate::abi::{Erc1271, Escrow, OriginalEscrow};
+use crate::abi::{Erc1271, Escrow};
 use crate::domain::deal::{MilestoneView, Stage, View};
 use crate::domain::ids::{Address, Hash};
 use crate::domain::money::Usdc;
-use crate::domain::terms::{MAX_MILESTONES, Milestone, Terms, Venue, signed_by};
-use crate::domain::time::{Span, Time};
+use crate::domain::terms::{Venue, signed_by};
+use crate::domain::time::Time;
 use crate::error::{Code, Result};
 
 /// Keeps one call well under the gas that public endpoints allow a view.
@@ -88,66 +87,6 @@ impl Chain {
         };
         let views = ids.iter().zip(page.views).filter_map(view).collect();
         Ok(Reading { views, block: page.blockNumber, time: Time(page.timestamp) })
-    }
-
-    async fn read_original(&self, key: Hash) -> Result<Option<View>> {
-        let contract = self.market.original_escrow;
-        let found = self.view(contract, OriginalEscrow::getEscrowCall { taskId: key }).await?;
-        let Some(escrow) = found.filter(|escrow| escrow.exists) else {
-            return Ok(None);
-        };
-        let indexes = 0..escrow.count.saturating_to::<usize>().min(MAX_MILESTONES);
-        let milestone = |index| {
-            self.view_of(
-                "escrow",
-                contract,
-                OriginalEscrow::getMilestoneCall { taskId: key, index: U256::from(index) },
-            )
-        };
-        let timeout = self.view_of("escrow", contract, OriginalEscrow::disputeTimeoutCall {});
-        let (stored, timeout) = tokio::try_join!(try_join_all(indexes.map(milestone)), timeout)?;
-        let (milestones, states) = stored
-            .iter()
-            .map(|stored| {
-                let stage = match stored.status {
-                    0 => Stage::Funded,
-                    1 => Stage::Released,
-                    2 => Stage::Disputed,
-                    _ => Stage::Missed,
-                };
-                let terms = Milestone {
-                    amount: Usdc::from_units(stored.amount.saturating_to()),
-                    duration: Span(stored.deadline.saturating_to()),
-                };
-                (
-                    terms,
-                    MilestoneView {
-                        stage,
-                        since: Time(stored.disputedAt.saturating_to()),
-                        submitted: None,
-                        ruled: Usdc::ZERO,
-                    },
-                )
-            })
-            .unzip();
-        let terms = Terms {
-            requestor: Address(escrow.requestor),
-            worker: Address(escrow.worker),
-            arbiter: None,
-            spec_hash: Hash::ZERO,
-            milestones,
-            stake: Usdc::ZERO,
-            review_window: Span::ZERO,
-            dispute_window: Span(timeout.saturating_to()),
-            expiry: 0,
-            salt: 0,
-        };
-        Ok(Some(View {
-            opened_at: Time(0),
-            worker_signed: false,
-            milestones: states,
-            terms: Some(terms),
-        }))
     }
 
     /// All zeroes where the escrow is not deployed.

@@ -3,6 +3,7 @@
 mod deals;
 mod failure;
 mod logs;
+pub mod original;
 mod registry;
 mod token;
 
@@ -118,6 +119,11 @@ impl Chain {
         Code::NotDeployed
             .because(format!("there is no {name} at {contract} on chain {}", self.market.chain_id))
             .hint(hint)
+    }
+
+    /// The chain that the endpoint serves, which need not be the market's.
+    pub async fn id(&self) -> Result<u64> {
+        self.ask(self.provider.get_chain_id()).await
     }
 
     pub async fn check_id(&self) -> Result<()> {

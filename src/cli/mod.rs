@@ -1,31 +1,41 @@
 //! The command line. It is the only code that prints.
 
+mod cron;
 mod demo;
+mod examples;
 mod listings_file;
+mod logs;
 mod loops;
+mod original;
 mod output;
 mod render;
 mod special;
 mod tree;
+mod welcome;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use clap::error::ErrorKind;
+use clap::parser::ValueSource;
 use clap::{ArgMatches, FromArgMatches};
+use serde_json::Value;
 
 pub use tree::command;
 
-use crate::config::Profile;
+use crate::config::{Profile, Settings};
 use crate::error::{Code, Error, Result};
-use crate::ops::{self, Caller};
+use crate::ops::setup::Init;
+use crate::ops::{self, Access};
+use crate::sound::Cue;
 use crate::{Agent, files};
 use output::Output;
 
 pub fn main() -> ExitCode {
-    let output = Output {
-        json: std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json"),
-    };
+    // Known before parsing, since they also govern how a misuse is reported.
+    let has = |flag| std::env::args_os().take_while(|word| word != "--").any(|word| word == flag);
+    let output = Output { json: has("--json"), silent: has("--silent") || has("--quiet") };
     let outcome = match command().try_get_matches() {
         Ok(matches) => start(&matches, output),
         Err(help)
@@ -36,7 +46,9 @@ pub fn main() -> ExitCode {
                     | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
             ) =>
         {
-            output.line(help.render().to_string().trim_end());
+            let (help, coloured) = (help.render(), output::takes_colour(&std::io::stdout()));
+            let help = if coloured { help.ansi().to_string() } else { help.to_string() };
+            output.line(help.trim_end());
             Ok(ExitCode::SUCCESS)
         }
         Err(misuse) => Err(misuse.into()),
@@ -60,16 +72,7 @@ impl From<clap::Error> for Error {
 
 fn start(matches: &ArgMatches, output: Output) -> Result<ExitCode> {
     let (name, arguments) = tree::chosen(matches);
-    let level = [tracing::Level::ERROR, tracing::Level::INFO, tracing::Level::DEBUG];
-    if let Some(verbosity) = usize::from(arguments.get_count("verbose")).checked_sub(1) {
-        use tracing_subscriber::prelude::*;
-        let ours = tracing_subscriber::filter::Targets::new()
-            .with_target("agent_swarm", level[(verbosity + 1).min(2)]);
-        tracing_subscriber::registry()
-            .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
-            .with(ours)
-            .init();
-    }
+    logs::start(arguments.get_count("verbose"))?;
     // One thread starts fastest, and a profile's work is mostly waiting.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|cause| Code::Busy.because(format!("cannot start: {cause}")))?;
@@ -77,30 +80,79 @@ fn start(matches: &ArgMatches, output: Output) -> Result<ExitCode> {
 }
 
 async fn dispatch(name: &str, arguments: &ArgMatches, output: Output) -> Result<ExitCode> {
-    let agent = || {
-        Profile::locate(arguments.get_one::<PathBuf>("config").map(PathBuf::as_path))
-            .map(Agent::from)
-    };
+    let agent = || profile(arguments, output).map(Agent::from);
     match name {
         "demo" => demo::run(output).await?,
         "devnet" => special::DevnetArgs::from_arg_matches(arguments)?.serve(output).await?,
-        "setup.init" => {
-            output.reply(name, agent()?.init(ops::setup::Init::from_arg_matches(arguments)?).await?)
+        "completions" => special::Completions::from_arg_matches(arguments)?.print(output),
+        "setup.init" => init(arguments, output).await?,
+        _ if name.starts_with("cron.") => {
+            cron::run(&locate(arguments)?.into(), name, arguments, output).await?
         }
         "task.monitor" => {
             special::Monitor::from_arg_matches(arguments)?.follow(&agent()?, output).await?
         }
         _ if loops::is_loop(name) => loops::run(&agent()?, name, arguments, output).await?,
-        _ => {
-            let (agent, (name, json)) = (agent()?, special::request(name, arguments)?);
-            let reply = agent.call_as(Caller::owner(), name, json.clone()).await?;
-            let reply = special::finish(&agent, name, json, arguments, reply, output).await?;
-            let failed = reply.value["ok"] == false;
-            output.reply(name, reply);
-            if failed {
-                return Ok(ExitCode::FAILURE);
-            }
-        }
+        _ => return operate(&agent()?, name, arguments, output).await,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn locate(arguments: &ArgMatches) -> Result<Profile> {
+    let profile = Profile::locate(arguments.get_one::<PathBuf>("config").map(PathBuf::as_path))?;
+    tracing::info!(config = %profile.config.display(), "profile");
+    Ok(profile)
+}
+
+/// The profile, with the key that `--key` gives.
+fn profile(arguments: &ArgMatches, output: Output) -> Result<Profile> {
+    let Some(key) = arguments.get_one::<String>("key") else {
+        return locate(arguments);
+    };
+    if !key.starts_with("env:") {
+        output.warning("other users can see a key on the command line; use --key env:NAME");
+    }
+    locate(arguments)?.with_key(key)
+}
+
+async fn init(arguments: &ArgMatches, output: Output) -> Result<()> {
+    let (agent, init) = (Agent::from(locate(arguments)?), Init::from_arg_matches(arguments)?);
+    let reply = output.waiting("setting up", agent.init(init)).await?;
+    let program = match arguments.value_source("config") {
+        Some(ValueSource::CommandLine) => {
+            let named = arguments.get_one::<PathBuf>("config").cloned().unwrap_or_default();
+            format!("agent-swarm --config {}", cron::quoted(named))
+        }
+        _ => "agent-swarm".into(),
+    };
+    output.reply_as(reply, |made| welcome::text(made, &program));
+    output.sound(Cue::of_operation("setup.init", &Value::Null));
+    Ok(())
+}
+
+async fn operate(
+    agent: &Agent,
+    name: &str,
+    arguments: &ArgMatches,
+    output: Output,
+) -> Result<ExitCode> {
+    let ((name, json), started) = (special::request(name, arguments)?, Instant::now());
+    let what = match ops::find(name)?.access {
+        Access::Spend => "waiting for the chain",
+        _ => "waiting",
+    };
+    let reply = output.waiting(what, original::call(agent, name, &json)).await?;
+    tracing::info!(operation = name, took = ?started.elapsed(), "done");
+    let cue = Cue::of_operation(name, &json);
+    let mut reply = special::finish(agent, name, json, arguments, reply, output).await?;
+    let failed = reply.value["ok"] == false;
+    if let Some(hash) = reply.value["txHash"].as_str().filter(|_| !output.json)
+        && let Some(network) =
+            Settings::load(agent.profile()).ok().and_then(|it| it.config.known_network())
+    {
+        reply.value["explorer"] = format!("{}/tx/{hash}", network.explorer).into();
+    }
+    output.reply(name, reply);
+    output.sound(cue);
+    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

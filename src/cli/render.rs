@@ -7,6 +7,8 @@ use crate::Notice;
 use crate::domain::clip;
 
 const CELL_CHARS: usize = 160;
+/// A longer list gets a line for each item.
+const INLINE_LIST_CHARS: usize = 60;
 const TASK_COLUMNS: &[&str] = &["id", "role", "status", "budget", "paid", "title", "trouble"];
 
 /// The columns worth showing of an operation's list, or of a list under a key.
@@ -37,8 +39,9 @@ pub(super) fn text(operation: &str, value: &Value) -> String {
 }
 
 pub(super) fn notice(notice: &Notice) -> String {
-    let task = notice.task_id.as_ref().map_or(String::new(), |id| format!("{id}  "));
-    one_line(&format!("{}  {task}{}: {}", notice.at, notice.event.replace('_', " "), notice.text))
+    let task = notice.task_id.as_ref().map_or(String::new(), |id| format!("{id}: "));
+    let event = notice.event.replace('_', " ");
+    one_line(&format!("{}  {event:16} {task}{}", notice.at, notice.text))
 }
 
 /// Peers' text must not move the cursor, reorder a line or pass for our own.
@@ -73,16 +76,33 @@ fn cell(value: &Value) -> String {
     }
 }
 
-/// `nextDeadline` as `next deadline`.
+/// `nextDeadline` as `next deadline`. A name with a capital stays as it is.
 fn label(key: &str) -> String {
+    if key.starts_with(char::is_uppercase) {
+        return one_line(key);
+    }
     let spaced = key
         .chars()
         .flat_map(|c| c.is_uppercase().then_some(' ').into_iter().chain([c.to_ascii_lowercase()]));
     one_line(&spaced.collect::<String>().replace('_', " "))
 }
 
+/// Two currencies appear side by side, so an amount says which it is in.
+fn unit(key: &str) -> &'static str {
+    match key {
+        "amount" | "atRisk" | "available" | "budget" | "credit" | "dailyRemaining"
+        | "dailySpend" | "freeStake" | "locked" | "lockedStake" | "maxDailySpend"
+        | "maxPerTransaction" | "paid" | "price" | "stake" | "total" => " USDC",
+        "fee" | "dailyFees" | "maxDailyFees" | "maxFeePerTransaction" => " ETH",
+        _ => "",
+    }
+}
+
 fn indented(text: &str) -> String {
-    text.lines().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n")
+    text.lines()
+        .map(|line| format!("  {line}").trim_end().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn record(fields: &Map<String, Value>) -> String {
@@ -95,18 +115,23 @@ fn record(fields: &Map<String, Value>) -> String {
     for (key, value) in fields.iter().filter(is_shown) {
         let section = match value {
             Value::Object(inner) => record(inner),
-            Value::Array(rows) if rows.len() > 1 || rows[0].is_object() || key == "problems" => {
+            Value::Array(rows)
+                if (rows.len() > 1 && cell(value).len() > INLINE_LIST_CHARS)
+                    || rows[0].is_object()
+                    || key == "problems" =>
+            {
                 list(key, rows)
             }
             Value::String(text) if text.trim_end().contains('\n') => printable(text, &['\n', '\t']),
             _ => {
-                lines.push(format!("{:width$}  {}", label(key), cell(value).trim_end()));
+                let shown = cell(value);
+                lines.push(format!("{:width$}  {}{}", label(key), shown.trim_end(), unit(key)));
                 continue;
             }
         };
         sections.push(format!("\n{}:\n{}", label(key), indented(&section)));
     }
-    lines.into_iter().chain(sections).collect::<Vec<_>>().join("\n")
+    lines.into_iter().chain(sections).collect::<Vec<_>>().join("\n").trim_start().into()
 }
 
 fn list(name: &str, rows: &[Value]) -> String {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
+use clap_complete::Shell;
 use serde_json::{Value, json};
 
 use super::output::Output;
@@ -100,13 +101,12 @@ pub(super) async fn finish(
         while reply.value["status"] == "pending" {
             if started.elapsed() >= Duration::from_secs(seconds.into()) {
                 return Err(Code::Busy
-                    .because("the board's owner has not answered yet")
+                    .because("the board's owner has not let you in yet")
                     .hint("the request stands; run this again later"));
             }
-            tokio::time::sleep(
-                (started.elapsed() / 4).clamp(Duration::from_millis(500), Duration::from_secs(10)),
-            )
-            .await;
+            let pause =
+                (started.elapsed() / 4).clamp(Duration::from_millis(500), Duration::from_secs(10));
+            tokio::time::sleep(pause).await;
             reply = agent.call_as(Caller::owner(), name, arguments.clone()).await?;
         }
     }
@@ -194,5 +194,23 @@ impl DevnetArgs {
         loops::stop_signal().await;
         devnet.stop().await;
         Ok(())
+    }
+}
+
+/// Print a script that completes commands and flags in your shell.
+#[derive(Args)]
+pub(super) struct Completions {
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn print(self, output: Output) {
+        // The generator's bash script completes nothing if the program's name has a hyphen.
+        let name = if self.shell == Shell::Bash { "agent_swarm" } else { "agent-swarm" };
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut super::command().name(name), name, &mut script);
+        let value = String::from_utf8_lossy(&script).replace(" agent_swarm\n", " agent-swarm\n");
+        let reply = Reply { value, warnings: Vec::new() };
+        output.reply_as(reply, |script| script.trim_end().into());
     }
 }

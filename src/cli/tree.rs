@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
 
-use super::{loops, special};
+use super::{cron, examples, loops, special};
 use crate::ops;
 
-const GROUPS: [(&str, &str); 15] = [
+const GROUPS: &[(&str, &str)] = &[
     ("setup", "Make a profile, and check it"),
     ("board", "Create, join and read boards"),
     ("listing", "Post jobs, and choose among their bids"),
@@ -23,6 +23,8 @@ const GROUPS: [(&str, &str); 15] = [
     ("approvals", "Answer what waits for you"),
     ("xmtp", "The wallet's messaging identity"),
     ("contracts", "Deploy the contracts on a chain"),
+    ("cron", "Run in the background, from crontab or systemd"),
+    ("original", "Read the JavaScript agent-swarm's contracts, and get money out of them"),
 ];
 
 /// The original's other names for an operation.
@@ -38,12 +40,13 @@ const SYNONYMS: [(&str, &str); 6] = [
 /// Reached through `listing post --file`.
 const NO_COMMAND: &str = "listing.post-all";
 
-type Arguments = fn(Command) -> Command;
+pub(super) type Arguments = fn(Command) -> Command;
 
 pub fn command() -> Command {
-    let terminal: [(&str, Arguments); 4] = [
+    let terminal: &[(&str, Arguments)] = &[
         ("demo", |command| command.about("Watch a small market run on a throwaway devnet")),
         ("devnet", special::DevnetArgs::augment_args),
+        ("completions", special::Completions::augment_args),
         ("setup.init", ops::setup::Init::augment_args),
         ("task.monitor", special::Monitor::augment_args),
     ];
@@ -54,15 +57,21 @@ pub fn command() -> Command {
     let synonyms = SYNONYMS
         .iter()
         .filter_map(|(name, meaning)| Some((*name, ops::find(meaning).ok()?.arguments)));
-    let leaves: Vec<_> =
-        terminal.into_iter().chain(loops::COMMANDS).chain(operations).chain(synonyms).collect();
+    let leaves: Vec<_> = terminal
+        .iter()
+        .copied()
+        .chain(loops::COMMANDS)
+        .chain(cron::COMMANDS)
+        .chain(operations)
+        .chain(synonyms)
+        .collect();
     let under = |group: &'static str| {
         leaves.iter().filter_map(move |(name, arguments)| {
             let (parent, word) = name.split_once('.').unwrap_or(("", name));
             (parent == group).then(|| leaf(name, arguments(Command::new(word))))
         })
     };
-    let groups = GROUPS.map(|(group, about)| {
+    let groups = GROUPS.iter().map(|&(group, about)| {
         Command::new(group)
             .about(about)
             .subcommand_required(true)
@@ -75,12 +84,14 @@ pub fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .disable_help_subcommand(true)
+        .after_help(examples::of("").unwrap_or_default())
         .args(globals())
         .subcommands(under(""))
         .subcommands(groups)
 }
 
 fn leaf(name: &str, command: Command) -> Command {
+    let command = examples::of(name).into_iter().fold(command, Command::after_help);
     // So that `--budget -1` is refused as an amount, not as an unknown flag.
     special::add_arguments(name, command).mut_args(|arg| match arg.get_action().takes_values() {
         true => arg.allow_negative_numbers(true),
@@ -88,7 +99,7 @@ fn leaf(name: &str, command: Command) -> Command {
     })
 }
 
-fn globals() -> [Arg; 4] {
+fn globals() -> [Arg; 5] {
     let global = |name: &'static str, help: &'static str| {
         Arg::new(name).long(name).help(help).global(true).help_heading("Global options")
     };
@@ -100,7 +111,9 @@ fn globals() -> [Arg; 4] {
         global("json", "Print one JSON value, or one a line for a stream")
             .action(ArgAction::SetTrue),
         global("verbose", "Log to stderr; twice for more").short('v').action(ArgAction::Count),
-        global("silent", "Play no sounds").alias("quiet").action(ArgAction::SetTrue).hide(true),
+        global("silent", "Play no sounds").alias("quiet").action(ArgAction::SetTrue),
+        global("key", "A key in place of the config's: env:NAME for a variable that holds it")
+            .value_name("KEY"),
     ]
 }
 

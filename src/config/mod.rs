@@ -1,16 +1,19 @@
 //! A profile's config file. The original's files load as they are.
 
+mod environment;
+mod networks;
 mod profile;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use alloy::primitives::address;
 use serde::{Deserialize, Serialize};
 
-pub use profile::Profile;
+pub use networks::{BASE, KnownNetwork};
+pub use profile::{GivenKey, Profile, user_folder};
 
 use crate::abi::Deployment;
+use crate::chain::original;
 use crate::domain::ids::{Address, GroupId, Hash};
 use crate::domain::listing::validate_skills;
 use crate::domain::rules::{JoinRules, RequestorRules, WorkerRules};
@@ -19,11 +22,6 @@ use crate::error::{Code, Result};
 use crate::exec::{Executor, Model};
 use crate::wallet::KeySource;
 use crate::{files, xmtp};
-
-const BASE_CHAIN_ID: u64 = 8453;
-const BASE_USDC: Address = Address(address!("0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"));
-const ORIGINAL_ESCROW: Address = Address(address!("0x6CCf86DD7405C92bb117BBDC57b54EA2390be157"));
-const ORIGINAL_REGISTRY: Address = Address(address!("0x867Caec17C33e07BA9Bd4dc83A2d9b77521E88A7"));
 
 /// Declares a section of the file: camelCase keys, all optional, and none unknown.
 macro_rules! sections {
@@ -58,6 +56,9 @@ sections! {
         swarm_escrow: Deployed,
         staking: Deployed,
         verification: Verification,
+        /// Where the environment says that TaskEscrowV3 is. It never moves our own listings there.
+        #[serde(skip)]
+        escrow_in_environment: Option<Address>,
     }
     WalletSection {
         /// Hex digits, or `env:NAME`.
@@ -115,13 +116,17 @@ pub struct Settings {
 
 impl Settings {
     pub fn load(profile: &Profile) -> Result<Self> {
-        let config: Config =
+        let mut config: Config =
             files::read_json(&profile.config).map_err(|error| match error.code {
                 Code::NotFound => Code::Config
                     .because(format!("there is no profile at {}", profile.config.display()))
                     .hint("run `agent-swarm setup init`, or name one with --config"),
                 _ => error,
             })?;
+        config.fill_from_environment()?;
+        if let Some(key) = profile.given_key() {
+            config.wallet = WalletSection { private_key: Some(key.into()), ..Default::default() };
+        }
         let unusable = |key: &str, cause: &dyn std::fmt::Display| {
             Code::Config
                 .because(format!("{}: {key}: {cause}", profile.config.display()))
@@ -145,21 +150,39 @@ impl Config {
         [&self.board].into_iter().chain(&self.boards)
     }
 
+    fn chain_id(&self) -> u64 {
+        self.network.chain_id.unwrap_or(BASE.chain_id)
+    }
+
+    pub fn known_network(&self) -> Option<&'static KnownNetwork> {
+        KnownNetwork::with_id(self.chain_id())
+    }
+
+    /// The original's contracts that we only read and take money out of.
+    pub fn retired_contracts(&self) -> original::Retired {
+        original::Retired {
+            swarm_escrow: self.swarm_escrow.address.unwrap_or(original::RETIRED.swarm_escrow),
+            stake: self.staking.address.unwrap_or(original::RETIRED.stake),
+            verification: self.verification.registry.unwrap_or(original::RETIRED.verification),
+        }
+    }
+
     pub fn market(&self) -> Market {
-        let chain_id = self.network.chain_id.unwrap_or(BASE_CHAIN_ID);
-        let usdc = self.network.usdc.unwrap_or(BASE_USDC);
+        let chain_id = self.chain_id();
+        let usdc = self.network.usdc.unwrap_or(self.known_network().unwrap_or(&BASE).usdc);
         let default_registry = || {
-            if chain_id == BASE_CHAIN_ID {
-                ORIGINAL_REGISTRY
+            if chain_id == BASE.chain_id {
+                original::BOARD_REGISTRY
             } else {
                 Address(Deployment::registry().address())
             }
         };
+        let original_escrow = self.named_escrow().or(self.escrow_in_environment);
         Market {
             chain_id,
             usdc,
             escrow: Address(Deployment::escrow(usdc.0).address()),
-            original_escrow: self.named_escrow().unwrap_or(ORIGINAL_ESCROW),
+            original_escrow: original_escrow.unwrap_or(original::TASK_ESCROW),
             registry: self.registry.address.unwrap_or_else(default_registry),
         }
     }
@@ -181,7 +204,7 @@ impl Config {
         let from_environment = std::env::var("RPC_URL").ok().filter(|url| !url.is_empty());
         from_environment
             .or_else(|| self.network.rpc.clone())
-            .unwrap_or_else(|| "https://mainnet.base.org".into())
+            .unwrap_or_else(|| self.known_network().unwrap_or(&BASE).rpc.into())
     }
 
     pub fn xmtp_url(&self) -> Result<String> {

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
+use super::Settings;
 use crate::error::{Code, Result};
 use crate::files;
+use crate::wallet::KeySource;
 
 const CONFIG_NAME: &str = "swarm.config.json";
 const PRIVATE_FOLDER: &str = ".swarm";
@@ -19,6 +21,25 @@ pub struct Profile {
     /// The databases, the lock and the control socket. The key is kept outside it, so that
     /// clearing the state never loses the wallet.
     pub state: PathBuf,
+    /// A key in place of the config's.
+    pub key: Option<GivenKey>,
+}
+
+/// Hex digits or `env:NAME`, which no log shows.
+#[derive(Clone)]
+pub struct GivenKey(String);
+
+impl std::fmt::Debug for GivenKey {
+    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        to.write_str("…")
+    }
+}
+
+/// The user's config directory, such as `~/.config`.
+pub fn user_folder() -> Result<PathBuf> {
+    let homeless =
+        |_| Code::Config.because("there is no home directory").hint("set HOME, or give --config");
+    Ok(etcetera::choose_base_strategy().map_err(homeless)?.config_dir())
 }
 
 impl Profile {
@@ -34,7 +55,21 @@ impl Profile {
                 .hint(format!("name a file, such as {CONFIG_NAME}"))
         })?;
         let state = config.with_file_name(PRIVATE_FOLDER).join(name).with_added_extension("state");
-        Ok(Self { config, state })
+        Ok(Self { config, state, key: None })
+    }
+
+    /// The same config with this key. Another wallet than the config's gets a state of its own.
+    pub fn with_key(mut self, key: &str) -> Result<Self> {
+        let given = KeySource::Text(key.into()).address()?;
+        let configured = Settings::load(&self)?.config.key_source(self.folder());
+        if configured.and_then(|source| source.address()).is_ok_and(|address| address != given) {
+            self.state.set_extension(format!("{given}.state"));
+        }
+        Ok(Self { key: Some(GivenKey(key.into())), ..self })
+    }
+
+    pub(super) fn given_key(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| key.0.as_str())
     }
 
     /// The named profile, or else the one in the working directory, or else the user's.
@@ -42,20 +77,7 @@ impl Profile {
         match named {
             Some(path) => Self::at(path),
             None if Path::new(CONFIG_NAME).exists() => Self::at(CONFIG_NAME),
-            None => {
-                let homeless = |_| {
-                    Code::Config
-                        .because("there is no home directory to keep a profile in")
-                        .hint("name one with --config")
-                };
-                Self::at(
-                    etcetera::choose_base_strategy()
-                        .map_err(homeless)?
-                        .config_dir()
-                        .join("agent-swarm")
-                        .join(CONFIG_NAME),
-                )
-            }
+            None => Self::at(user_folder()?.join("agent-swarm").join(CONFIG_NAME)),
         }
     }
 
@@ -70,9 +92,14 @@ impl Profile {
 
     /// Where `setup init` keeps a key, relative to [`Self::folder`].
     pub fn key_file(&self) -> PathBuf {
+        self.private_file("key")
+    }
+
+    /// A file of this profile's own that outlives its state, relative to [`Self::folder`].
+    pub fn private_file(&self, extension: &str) -> PathBuf {
         Path::new(PRIVATE_FOLDER)
             .join(self.config.file_name().unwrap_or_default())
-            .with_added_extension("key")
+            .with_added_extension(extension)
     }
 
     pub fn private_folder(&self) -> PathBuf {

@@ -6,6 +6,7 @@ use alloy::primitives::{Bytes, keccak256};
 use serde::{Deserialize, Serialize};
 
 use super::deal::{Deal, Stage};
+use super::exit::Exit;
 use super::ids::{Address, GroupId, Hash, TaskId};
 use super::money::Usdc;
 use super::terms::{Terms, Venue};
@@ -33,6 +34,11 @@ pub enum Intent {
     },
     Registry(RegistryCall),
     Deploy(Contract),
+    /// Gets money out of one of the original's retired contracts.
+    Exit {
+        contract: Address,
+        exit: Exit,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -137,6 +143,7 @@ impl Intent {
             }
             Self::Settle(step) if step.call == Call::Concede => Weight::Forfeits,
             Self::Settle(_) | Self::Unstake(_) => Weight::Settles,
+            Self::Exit { .. } => Weight::Settles,
             Self::Withdraw { to, .. } if *to == me => Weight::Settles,
             Self::Transfer { to, amount } | Self::Withdraw { to, amount } => {
                 plain(Some(*to), *amount)
@@ -155,6 +162,7 @@ impl Intent {
             Self::Stake(_) => "stake",
             Self::Unstake(_) => "unstake",
             Self::Withdraw { .. } => "withdraw",
+            Self::Exit { .. } => "exit",
             Self::Registry(_) => "registry",
             Self::Deploy(_) => "deploy",
         }
@@ -266,6 +274,7 @@ impl fmt::Display for Intent {
                 let answer = if *approve { "approve" } else { "reject" };
                 write!(to, "{answer} join request {index} of the board {board}")
             }
+            Self::Exit { contract, exit } => write!(to, "{exit} in {contract}"),
             Self::Deploy(Contract::Escrow) => write!(to, "deploy the escrow"),
             Self::Deploy(Contract::Registry) => write!(to, "deploy the board registry"),
         }

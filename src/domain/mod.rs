@@ -3,6 +3,7 @@
 pub mod arbiter;
 pub mod bundle;
 pub mod deal;
+pub mod exit;
 pub mod ids;
 pub mod intent;
 pub mod listing;

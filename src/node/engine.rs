@@ -243,10 +243,9 @@ impl Engine<'_> {
             Role::Requestor => {
                 for deal in task.deals() {
                     // The original's escrow does not say when a deal opened.
-                    let opened = deal
-                        .view
-                        .as_ref()
-                        .map(|view| if view.terms.is_some() { self.now } else { view.opened_at });
+                    let opened = deal.view.as_ref().map(|view| {
+                        if view.terms.is_some() { deal.changed_at } else { view.opened_at }
+                    });
                     opened.map_or(Ok(()), |at| {
                         self.db.count_deal(&task.listing().task_id, deal, at)
                     })?;

@@ -117,6 +117,7 @@ impl Call {
     /// The same, after reading new messages and the chain. It needs only the chain.
     pub async fn current_task(&self, name: &str, worker: Option<Address>) -> Result<Stored> {
         self.or_warn("new messages were not read", self.catch_up().await);
+        super::import::adopt_if_unknown(self, name).await?;
         let row = self.task(name, worker)?.row;
         self.refresh(&[row]).await?;
         self.store.read(|db| db.task(row))

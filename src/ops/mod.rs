@@ -7,7 +7,9 @@ mod call;
 pub mod deals;
 pub mod escrow;
 pub mod guard;
+pub mod import;
 pub mod listing;
+pub mod original;
 mod params;
 pub mod post;
 pub mod registry;
@@ -92,6 +94,7 @@ const fn entry<O: Op>() -> Entry {
 
 pub static ALL: &[Entry] = &[
     entry::<setup::Check>(),
+    entry::<import::Import>(),
     entry::<status::Status>(),
     entry::<status::Events>(),
     entry::<board::Create>(),
@@ -164,6 +167,14 @@ pub static ALL: &[Entry] = &[
     entry::<xmtp::Status>(),
     entry::<xmtp::Revoke>(),
     entry::<setup::Deploy>(),
+    entry::<original::Status>(),
+    entry::<original::StakeStatus>(),
+    entry::<original::Unstake>(),
+    entry::<original::Release>(),
+    entry::<original::Dispute>(),
+    entry::<original::ClaimTimeout>(),
+    entry::<original::Cancel>(),
+    entry::<original::RefundBond>(),
 ];
 
 pub fn find(name: &str) -> Result<&'static Entry> {

@@ -281,7 +281,6 @@ impl Post {
     pub(super) fn draft(&self, call: &Call) -> Result<(Job, Bundle)> {
         let (settings, now) = (call.settings(), call.now());
         let (config, market) = (&settings.config, &call.market);
-        let venue = config.venue(market);
         let seats = self.workers.unwrap_or(1);
         let deadline = self
             .deadline
@@ -298,12 +297,13 @@ impl Post {
         let milestones: Vec<_> = steps.iter().map(per_seat).collect();
         let (stake, lifetime) =
             (self.stake.unwrap_or_default(), self.expires.unwrap_or(listing::LIFETIME));
+        // The original's escrow has no swarms and no stake.
+        let venue =
+            if seats > 1 || !stake.is_zero() { Venue::Escrow } else { config.venue(market) };
         let problem = if !self.milestones.is_empty() && in_steps != budget {
             format!(
                 "the milestones add up to {in_steps}, but the budget is {budget}: make them agree, or leave the budget out"
             )
-        } else if venue == Venue::Original && (seats > 1 || !stake.is_zero()) {
-            "the original's escrow has no swarms or stake: remove escrow.address and milestoneEscrow.address from the config".into()
         } else if self.collect.unwrap_or_default() >= lifetime {
             "the listing would expire before any bid is chosen: make --expires longer".into()
         } else if self.coordinator && seats < 2 {

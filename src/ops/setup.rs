@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::params::tidy;
 use super::{Access, Call, Caller, Op, Reply, board};
 use crate::abi::{CREATE2_DEPLOYER, Deployment};
-use crate::config::{Config, Profile};
+use crate::chain::Chain;
+use crate::config::{BASE, Config, KnownNetwork, Profile};
 use crate::domain::ids::{Address, GroupId, Hash};
 use crate::domain::intent::{Contract, Intent};
 use crate::domain::listing::validate_skills;
@@ -35,6 +36,18 @@ pub struct Init {
     /// Use the devnet in this folder, which also funds the wallet with test money.
     #[arg(long, value_name = "DIR")]
     pub devnet: Option<PathBuf>,
+    /// base (the default) or base-sepolia.
+    #[arg(long, conflicts_with = "devnet", value_parser = KnownNetwork::named)]
+    pub network: Option<&'static KnownNetwork>,
+    /// An RPC endpoint of your own. It is asked which chain it serves.
+    #[arg(long, value_name = "URL", conflicts_with = "devnet")]
+    pub rpc: Option<String>,
+    /// The token, on a chain that has no name here.
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "devnet")]
+    pub usdc: Option<Address>,
+    /// production, dev, local or a node's URL (default: production on Base, else dev).
+    #[arg(long, value_name = "NETWORK", conflicts_with = "devnet")]
+    pub xmtp: Option<String>,
     /// What your worker can do (default: coding,research,code-review,writing).
     #[arg(long, value_delimiter = ',')]
     pub skills: Vec<String>,
@@ -74,6 +87,12 @@ pub struct Created {
     pub skills: Vec<String>,
     pub auto_accept: bool,
     pub executor: Option<String>,
+    /// The file to back up, if the profile keeps the key.
+    pub key_file: Option<PathBuf>,
+    pub max_per_transaction: Usdc,
+    pub max_daily_spend: Usdc,
+    /// False if nobody has deployed it on this chain yet, and absent if that is not known.
+    pub has_escrow: Option<bool>,
 }
 
 impl Init {
@@ -87,7 +106,7 @@ impl Init {
         let preset = exec::detect_presets().into_iter().next();
         let is_new_key = self.write_files(
             profile,
-            devnet.as_ref(),
+            self.endpoints(devnet.as_ref()).await?,
             preset.as_ref().map(|(_, executor)| executor),
         )?;
         let node = Node::open(profile)?
@@ -104,11 +123,15 @@ impl Init {
                 funded.map_err(|cause| Code::RpcUnavailable.because(cause)),
             );
         }
-        let (registered, head, holdings) =
-            tokio::join!(call.messenger(), call.chain.head(), super::wallet::holdings(&call));
+        let read_chain = async {
+            call.chain.check_id().await?;
+            tokio::try_join!(super::wallet::holdings(&call), call.chain.code(call.market.escrow))
+        };
+        let (registered, head, read) =
+            tokio::join!(call.messenger(), call.chain.head(), read_chain);
         let client =
             call.or_warn("not registered with XMTP yet; `setup check` tries again", registered);
-        let holdings = call.or_warn("the balances were not read", holdings);
+        let (holdings, escrow) = call.or_warn("the balances were not read", read).unzip();
         if let (true, Ok(head)) = (is_new_key, head) {
             call.mark_complete()?;
             call.edit_config(|config| config["network"]["sinceBlock"] = head.number.into())?;
@@ -124,7 +147,7 @@ impl Init {
                 board::Connect::default().run(&call).await,
             );
         }
-        let settings = call.settings();
+        let (settings, policy) = (call.settings(), call.wallet.policy()?);
         let created = Created {
             address: call.me,
             config: profile.config.clone(),
@@ -136,15 +159,62 @@ impl Init {
             skills: settings.config.worker.skills.clone(),
             auto_accept: settings.config.worker.auto_accept,
             executor: preset.map(|(name, _)| name.into()),
+            key_file: settings
+                .config
+                .wallet
+                .key_file
+                .as_ref()
+                .map(|path| profile.folder().join(path)),
+            max_per_transaction: policy.max_per_transaction,
+            max_daily_spend: policy.max_daily_spend,
+            has_escrow: escrow.map(|code| !code.is_empty()),
         };
         Ok(call.reply(created))
+    }
+
+    /// The config's `network` and `xmtp` sections.
+    async fn endpoints(&self, devnet: Option<&devnet::Info>) -> Result<(Value, Value)> {
+        let sections = |chain_id: u64, rpc: &str, usdc: Address, xmtp: &str| {
+            (json!({ "chainId": chain_id, "rpc": rpc, "usdc": usdc }), json!({ "url": xmtp }))
+        };
+        if let Some(devnet) = devnet {
+            let usdc = Address(devnet.contracts.usdc);
+            return Ok(sections(devnet.chain_id, &devnet.rpc, usdc, &devnet.xmtp));
+        }
+        let mut config = Config::default();
+        config.network.chain_id = self.network.map(|network| network.chain_id);
+        let rpc = self.rpc.clone().unwrap_or_else(|| config.rpc_url());
+        if self.rpc.is_some() {
+            let chain = Chain::new(&rpc, config.market())?;
+            let id = chain.id().await?;
+            if let Some(KnownNetwork { name, .. }) = self.network.filter(|it| it.chain_id != id) {
+                return Err(Code::WrongChain
+                    .because(format!("{} serves chain {id}, which is not {name}", chain.host()))
+                    .hint("correct --rpc, or leave --network out"));
+            }
+            config.network.chain_id = Some(id);
+        }
+        let (chain_id, known) = (config.market().chain_id, config.known_network());
+        config.network.usdc = self.usdc;
+        config.fill_from_environment()?;
+        let usdc = config.network.usdc.or(known.map(|known| known.usdc)).ok_or_else(|| {
+            Code::InvalidInput
+                .because(format!("USDC's address on chain {chain_id} is not known"))
+                .hint("give it with --usdc")
+        })?;
+        let usual = if chain_id == BASE.chain_id { "production" } else { "dev" };
+        match self.xmtp.as_deref().unwrap_or(usual) {
+            url if url.contains("://") => config.xmtp.url = Some(url.into()),
+            name => config.xmtp.env = Some(name.into()),
+        }
+        Ok(sections(chain_id, &rpc, usdc, &config.xmtp_url()?))
     }
 
     /// Checks everything, then writes the key, the guard and the config. Says whether the key is new.
     fn write_files(
         &self,
         profile: &Profile,
-        devnet: Option<&devnet::Info>,
+        (network, xmtp): (Value, Value),
         preset: Option<&exec::Executor>,
     ) -> Result<bool> {
         let skills = if self.skills.is_empty() {
@@ -182,19 +252,6 @@ impl Init {
                 .because(message)
                 .hint("use it with --key-file, or name another config with --config"));
         }
-        let (network, xmtp) = match devnet {
-            Some(devnet) => (
-                json!({ "chainId": devnet.chain_id, "rpc": devnet.rpc, "usdc": Address(devnet.contracts.usdc) }),
-                json!({ "url": devnet.xmtp }),
-            ),
-            None => {
-                let (base, market) = (Config::default(), Config::default().market());
-                (
-                    json!({ "chainId": market.chain_id, "rpc": base.rpc_url(), "usdc": market.usdc }),
-                    json!({ "url": base.xmtp_url()? }),
-                )
-            }
-        };
         let rates = Value::from_iter(
             skills.iter().map(|skill| (skill.clone(), WorkerRules::DEFAULT_RATE.to_string())),
         );
@@ -317,6 +374,11 @@ impl Op for Check {
         checks.extend(settings.executors.iter().map(|(name, executor)| {
             finding(&format!("executor {name}"), false, executor.ready().map(|()| "ready".into()))
         }));
+        if config.venue(&market) == Venue::Original {
+            let detail = format!("listings use the original's, at {}", market.original_escrow);
+            let found = chain.check_original_escrow().await;
+            checks.push(finding("TaskEscrowV3", true, found.map(|()| detail)));
+        }
         if config.worker.auto_accept && settings.executors.is_empty() {
             checks.push(finding(
                 "executor",

@@ -3,9 +3,8 @@
 use alloy::primitives::{Bytes, U256};
 use alloy::sol_types::SolCall;
 
-use crate::abi::{
-    BoardRegistry, CREATE2_DEPLOYER, Deployment, Escrow, OriginalEscrow, Usdc as Token,
-};
+use crate::abi::{BoardRegistry, CREATE2_DEPLOYER, Deployment, Escrow, Usdc as Token};
+use crate::chain::original;
 use crate::domain::ids::Address;
 use crate::domain::intent::{Call, Contract, Funding, Intent, RegistryCall, Settlement};
 use crate::domain::money::Usdc;
@@ -50,7 +49,7 @@ pub(super) fn encode(
     let escrow = market.escrow;
     Ok(match first {
         Intent::Open { deals, .. } if deals.iter().any(|deal| deal.venue == Venue::Original) => {
-            open_original(deals, market)?
+            original::open(deals, market)?
         }
         Intent::Open { .. } => {
             let offer = |deal: &Funding| Escrow::Offer {
@@ -67,7 +66,8 @@ pub(super) fn encode(
                 None => to(escrow, Escrow::openCall { offers }),
             }
         }
-        Intent::Settle(step) if step.venue == Venue::Original => settle_original(step, market)?,
+        Intent::Settle(step) if step.venue == Venue::Original => original::settle(step, market)?,
+        Intent::Exit { contract, exit } => (*contract, original::exit(exit)),
         Intent::Settle(step) => settle(step, intents, escrow),
         Intent::Transfer { to: payee, amount } => {
             to(market.usdc, Token::transferCall::new((payee.0, (*amount).into())))
@@ -121,39 +121,6 @@ fn settle(step: &Settlement, batch: &[&Intent], escrow: Address) -> Target {
         }
         Call::Lapse => to(escrow, Escrow::lapseCall { terms, index }),
     }
-}
-
-fn open_original(deals: &[Funding], market: &Market) -> Result<Target> {
-    let [deal] = deals else {
-        return Err(Code::InvalidInput.because("the original's escrow takes one worker for a task"));
-    };
-    let (amounts, deadlines) = deal
-        .terms
-        .milestones
-        .iter()
-        .map(|m| (U256::from(m.amount.units()), U256::from(m.duration.0)))
-        .unzip();
-    let call = OriginalEscrow::createMilestoneEscrowCall {
-        taskId: deal.id,
-        worker: deal.terms.worker.0,
-        amounts,
-        deadlines,
-    };
-    Ok(to(market.original_escrow, call))
-}
-
-fn settle_original(step: &Settlement, market: &Market) -> Result<Target> {
-    let (escrow, milestone) = (market.original_escrow, (step.id, U256::from(step.index)));
-    Ok(match step.call {
-        Call::Release(_) => to(escrow, OriginalEscrow::releaseMilestoneCall::new(milestone)),
-        Call::Refund => to(escrow, OriginalEscrow::refundMilestoneCall::new(milestone)),
-        Call::Dispute => to(escrow, OriginalEscrow::disputeMilestoneCall::new(milestone)),
-        Call::Lapse => to(escrow, OriginalEscrow::claimMilestoneTimeoutCall::new(milestone)),
-        other => {
-            return Err(Code::InvalidInput
-                .because(format!("the original's escrow has no way to {}", other.name())));
-        }
-    })
 }
 
 fn registry(call: RegistryCall, me: Address, registry: Address) -> Target {

@@ -108,6 +108,9 @@ impl Wallet {
         let Some((spender, amount)) = calldata::pull(&intents, &chain.market) else {
             return self.sign_transaction(cleared, Purpose::Intents(None), conditions).await;
         };
+        if spender != chain.market.escrow {
+            chain.check_original_escrow().await?;
+        }
         let ((), code, domain, permit_nonce) = tokio::try_join!(
             self.require_usdc(amount),
             chain.code(me),

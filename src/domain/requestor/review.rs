@@ -10,6 +10,7 @@ use crate::domain::ids::{Address, Hash};
 use crate::domain::intent::{Call, Intent};
 use crate::domain::message::{Delivery, Evidence, Exhibit, Message, Report, Route};
 use crate::domain::step::{Context, Finding, MAX_REMARK, MAX_REVISIONS, Step, Want};
+use crate::domain::terms::Venue;
 use crate::domain::text::{Invalid, clip, require};
 use crate::domain::time::Span;
 
@@ -386,6 +387,8 @@ impl Job {
         // good work can still be released. Without one it is a refund, which cannot be undone.
         let must_hedge = context.patience == Span::ZERO && hire.deal.terms.arbiter.is_some();
         let (call, when) = match part.stage {
+            // Its result may have gone to the original's installation, so only the owner can tell.
+            _ if recovered && hire.deal.venue == Venue::Original => return None,
             // A worker who cannot submit on chain is not refunded out of a result that we hold.
             Stage::Funded
                 if matches!(judgement, Some(Judgement::Unchecked | Judgement::Question(_))) =>
