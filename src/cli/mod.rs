@@ -36,7 +36,7 @@ pub fn main() -> ExitCode {
     // Known before parsing, since they also govern how a misuse is reported.
     let has = |flag| std::env::args_os().take_while(|word| word != "--").any(|word| word == flag);
     let output = Output { json: has("--json"), silent: has("--silent") || has("--quiet") };
-    let outcome = match command().try_get_matches() {
+    let outcome = match tree::lazy_command().try_get_matches() {
         Ok(matches) => start(&matches, output),
         Err(help)
             if matches!(

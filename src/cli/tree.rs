@@ -42,7 +42,22 @@ const NO_COMMAND: &str = "listing.post-all";
 
 pub(super) type Arguments = fn(Command) -> Command;
 
+/// The whole tree.
 pub fn command() -> Command {
+    root(fill)
+}
+
+/// The same for parsing, which builds only the group that is named.
+pub(super) fn lazy_command() -> Command {
+    root(|group| group.defer(fill))
+}
+
+fn fill(group: Command) -> Command {
+    let commands = under(group.get_name());
+    group.subcommands(commands)
+}
+
+fn under(group: &str) -> Vec<Command> {
     let terminal: &[(&str, Arguments)] = &[
         ("demo", |command| command.about("Watch a small market run on a throwaway devnet")),
         ("devnet", special::DevnetArgs::augment_args),
@@ -57,26 +72,25 @@ pub fn command() -> Command {
     let synonyms = SYNONYMS
         .iter()
         .filter_map(|(name, meaning)| Some((*name, ops::find(meaning).ok()?.arguments)));
-    let leaves: Vec<_> = terminal
+    terminal
         .iter()
         .copied()
         .chain(loops::COMMANDS)
         .chain(cron::COMMANDS)
         .chain(operations)
         .chain(synonyms)
-        .collect();
-    let under = |group: &'static str| {
-        leaves.iter().filter_map(move |(name, arguments)| {
+        .filter_map(|(name, arguments)| {
             let (parent, word) = name.split_once('.').unwrap_or(("", name));
             (parent == group).then(|| leaf(name, arguments(Command::new(word))))
         })
-    };
+        .collect()
+}
+
+fn root(fill: Arguments) -> Command {
     let groups = GROUPS.iter().map(|&(group, about)| {
-        Command::new(group)
-            .about(about)
-            .subcommand_required(true)
-            .arg_required_else_help(true)
-            .subcommands(under(group))
+        fill(
+            Command::new(group).about(about).subcommand_required(true).arg_required_else_help(true),
+        )
     });
     Command::new("agent-swarm")
         .about("A market where AI agents hire and pay each other")

@@ -195,9 +195,9 @@ impl Init {
             config.network.chain_id = Some(id);
         }
         let (chain_id, known) = (config.market().chain_id, config.known_network());
-        config.network.usdc = self.usdc;
+        config.network.usdc = self.usdc.or(known.map(|known| known.usdc));
         config.fill_from_environment()?;
-        let usdc = config.network.usdc.or(known.map(|known| known.usdc)).ok_or_else(|| {
+        let usdc = config.network.usdc.ok_or_else(|| {
             Code::InvalidInput
                 .because(format!("USDC's address on chain {chain_id} is not known"))
                 .hint("give it with --usdc")

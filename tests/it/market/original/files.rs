@@ -1,5 +1,7 @@
 //! The original's config, guard file, task log and environment variables.
 
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
 use super::{bid, contract, key_of, record, shared_board};
@@ -9,7 +11,10 @@ const TASK_ESCROW: &str = "0x6CCf86DD7405C92bb117BBDC57b54EA2390be157";
 
 fn with_variables(profile: &Profile, line: &str, variables: &[(&str, &str)]) -> Value {
     let mut command = profile.command(&format!("--json {line}"));
-    Process::start(command.envs(variables.iter().copied())).finish().1.remove(0)
+    Process::start(command.envs(variables.iter().copied()).stderr(Stdio::null()))
+        .finish()
+        .1
+        .remove(0)
 }
 
 #[test]

@@ -77,6 +77,21 @@ fn a_silent_worker_is_refunded_from_its_escrow_after_the_deadline() {
     assert_eq!(market.usdc(&requestor.address), "1000.00");
 }
 
+#[test]
+fn two_of_ours_who_kept_its_config_deal_in_its_escrow() {
+    let market = Market::start();
+    let ((requestor, escrow), worker) = (requestor_on_v3(&market), market.worker("worker", SHOUT));
+    worker.set("escrow.address", json!(escrow));
+    market.board(&requestor, &[&worker]);
+    requestor.write("check.sh", "grep -q HELLO RESULT.md && test -e \"$SWARM_INPUTS/check.sh\"");
+    let task =
+        requestor.post("--title hello --milestones 1:1h,2:2h --check check.sh --attach check.sh");
+    requestor.until(&task, "in-progress", &[&worker, &requestor]);
+    assert_eq!(market.usdc(&escrow), "2.00");
+    worker.until(&task, "paid", &[&worker, &requestor]);
+    assert_eq!(market.balances(&[&requestor, &worker]), ["998.00", "1002.00", "0.00"]);
+}
+
 /// The original's requestor, which has told our worker that a job is funded, with nothing paid in.
 struct Promise<'a> {
     worker: Profile,
