@@ -54,7 +54,10 @@ impl Gig {
             // It frees our stake. In the original's escrow only the requestor can.
             (Stage::Disputed, _) if deal.venue == Venue::Escrow => (Call::Lapse, part.due),
             // There a dispute is all that stands between delivered work and a refund.
-            (Stage::Funded, Some(_)) if deal.venue == Venue::Original => (Call::Dispute, last_call),
+            // It also blocks a release, so the requestor first gets most of the time that is left.
+            (Stage::Funded, Some(delivered)) if deal.venue == Venue::Original => {
+                (Call::Dispute, last_call.max(part.due - part.due.since(delivered.at) / 4))
+            }
             (Stage::Funded, _) if context.now >= part.due => return None,
             (Stage::Funded, Some(delivered)) => {
                 let when = match work? {
