@@ -6,7 +6,7 @@ use alloy::primitives::Bytes;
 use alloy::sol_types::SolCall;
 use serde::{Deserialize, Serialize};
 
-use super::Chain;
+use super::{Chain, call_to, decode};
 use crate::abi::{Erc1271, Escrow};
 use crate::domain::deal::{MilestoneView, Stage, View};
 use crate::domain::ids::{Address, Hash};
@@ -58,9 +58,12 @@ impl Chain {
     }
 
     async fn read_page(&self, ids: &[Hash]) -> Result<Reading> {
-        let Some(page) =
-            self.view(self.market.escrow, Escrow::dealsCall { ids: ids.to_vec() }).await?
-        else {
+        let escrow = self.market.escrow;
+        let request = call_to(escrow, &Escrow::dealsCall { ids: ids.to_vec() });
+        let read = |answer: &Bytes| decode::<Escrow::dealsCall>(escrow, answer);
+        let block_of = |answer: &Bytes| Some(read(answer).ok()??.blockNumber);
+        let answer = self.ask_forward("eth_call", serde_json::json!([request, "latest"]), block_of);
+        let Some(page) = read(&answer.await?)? else {
             if !ids.is_empty() {
                 return Err(self.not_deployed("escrow", self.market.escrow));
             }

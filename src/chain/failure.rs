@@ -1,10 +1,13 @@
 //! What an RPC error means.
 
+use std::time::Duration;
+
 use alloy::primitives::Bytes;
 use alloy::sol_types::{Revert, SolError, SolInterface};
 use alloy::transports::{RpcError, TransportError, TransportErrorKind};
+use reqwest::Url;
 
-use super::Chain;
+use super::endpoints::host;
 use crate::abi::BoardRegistry::BoardRegistryErrors;
 use crate::abi::Escrow::EscrowErrors;
 use crate::domain::clip;
@@ -17,71 +20,160 @@ pub enum Broadcast {
     Accepted,
     /// The nonce is spent, by this transaction or by another.
     NonceUsed,
+    /// Another transaction with this nonce is waiting, and pays as much.
+    Outbid,
     /// The node looked at it and will not take it.
     Refused(Error),
     /// It may or may not have got through.
     Unknown,
 }
 
-impl Chain {
-    pub(super) fn explain(&self, cause: &TransportError) -> Error {
-        let why = match cause {
-            RpcError::ErrorResp(answer) => match answer.as_revert_data() {
-                Some(data) => return reverted(&data),
-                None if answer.message.contains("revert") => return reverted(&Bytes::new()),
-                None => format!("{} (code {})", answer.message, answer.code),
-            },
-            RpcError::Transport(TransportErrorKind::HttpError(error)) => {
-                format!("HTTP {}: {}", error.status, error.body)
+/// The kinds of failure that call for different responses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Fault {
+    /// No answer from a node of our chain.
+    Down,
+    /// A rate limit or a lagging replica, and how long the endpoint asks us to wait.
+    Busy(Duration),
+    /// An error that we do not know. Another endpoint may do better.
+    Unexplained,
+    /// A query for logs covers too much.
+    TooWide,
+    AlreadyKnown,
+    NonceUsed,
+    Outbid,
+    Unaffordable,
+    /// A call that reverts, or a transaction that no node would take.
+    Invalid,
+}
+
+const WAIT: Fault = Fault::Busy(Duration::ZERO);
+
+/// Nodes agree on their wording far more than on their codes. The first match counts.
+const WORDINGS: [(Fault, &[&str]); 7] = [
+    (Fault::AlreadyKnown, &["already known", "already imported"]),
+    (Fault::NonceUsed, &["nonce too low"]),
+    (Fault::Outbid, &["replacement transaction underpriced"]),
+    (Fault::Unaffordable, &["insufficient funds"]),
+    (
+        Fault::Invalid,
+        &["underpriced", "intrinsic gas", "less than block base fee", "exceeds block gas limit"],
+    ),
+    (
+        WAIT,
+        &[
+            "rate limit",
+            "in-flight transaction limit",
+            "header not found",
+            "block not found",
+            "unknown block",
+            "blockoutofrange",
+            "beyond current head",
+        ],
+    ),
+    (Fault::TooWide, &["range", "max results", "returned more than", "response size"]),
+];
+
+impl Fault {
+    /// Whether asking again, here or elsewhere, would be pointless.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Down | Self::Busy(_) | Self::Unexplained)
+    }
+
+    fn worded(message: &str) -> Option<Self> {
+        let message = message.to_lowercase();
+        let fits = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        WORDINGS.iter().find(|(_, phrases)| fits(phrases)).map(|(fault, _)| *fault)
+    }
+}
+
+/// A call that failed.
+#[derive(Debug)]
+pub(super) struct Failure {
+    pub fault: Fault,
+    pub error: Error,
+    /// Whether some attempt may have reached a node without our hearing its answer.
+    pub may_have_acted: bool,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+impl From<Failure> for Broadcast {
+    fn from(failure: Failure) -> Self {
+        match failure.fault {
+            Fault::AlreadyKnown => Self::Accepted,
+            Fault::NonceUsed => Self::NonceUsed,
+            Fault::Outbid => Self::Outbid,
+            Fault::Unaffordable | Fault::Invalid if !failure.may_have_acted => {
+                Self::Refused(failure.error)
+            }
+            _ => Self::Unknown,
+        }
+    }
+}
+
+impl Failure {
+    pub fn new(url: &Url, cause: &TransportError) -> Self {
+        let (fault, why) = match cause {
+            RpcError::ErrorResp(answer) if answer.message.contains("revert") => {
+                let error = reverted(&answer.as_revert_data().unwrap_or_default());
+                return Self { fault: Fault::Invalid, error, may_have_acted: false };
+            }
+            RpcError::ErrorResp(answer) => {
+                let otherwise = if answer.is_retry_err() { WAIT } else { Fault::Unexplained };
+                let fault = Fault::worded(&answer.message).unwrap_or(otherwise);
+                (fault, format!("{} (code {})", answer.message, answer.code))
+            }
+            RpcError::Transport(
+                kind @ (TransportErrorKind::HttpError(error)
+                | TransportErrorKind::HttpErrorWithRetryAfter { error, .. }),
+            ) => {
+                let fault = match error.status {
+                    429 => Fault::Busy(kind.retry_after().unwrap_or_default()),
+                    400 | 413 => Fault::worded(&error.body).unwrap_or(Fault::Unexplained),
+                    _ => Fault::Down,
+                };
+                (fault, format!("HTTP {}: {}", error.status, error.body))
             }
             // The outer errors quote the URL; the innermost says what went wrong.
             other => {
-                std::iter::successors(Some(other as &dyn std::error::Error), |error| error.source())
-                    .last()
-                    .map(ToString::to_string)
-                    .unwrap_or_default()
+                let outermost = Some(other as &dyn std::error::Error);
+                let innermost = std::iter::successors(outermost, |error| error.source()).last();
+                (Fault::Down, innermost.map(ToString::to_string).unwrap_or_default())
             }
         };
-        let secrets = [
-            self.url.path(),
-            self.url.query().unwrap_or_default(),
-            self.url.password().unwrap_or_default(),
-        ];
-        let parts = secrets
-            .iter()
-            .flat_map(|part| part.split(['/', '&', '=']))
-            .filter(|part| part.len() >= 8);
-        let why = parts.fold(why, |why, secret| why.replace(secret, "…"));
-        Code::RpcUnavailable
-            .because(format!("the RPC endpoint {} failed: {}", self.host(), clip(&why, 300)))
-            .hint("check network.rpc, or try again")
+        let error = match fault {
+            Fault::Unaffordable => Code::InsufficientFunds
+                .because("the wallet has too little ETH for the fee, L1 fee included")
+                .hint("send it some ETH"),
+            _ => unavailable(url, &why).hint("check network.rpc, or try again"),
+        };
+        Self { fault, error, may_have_acted: matches!(fault, Fault::Down | Fault::Unexplained) }
     }
 
-    pub(super) fn classify(&self, cause: &TransportError) -> Broadcast {
-        let text =
-            cause.as_error_resp().map(|answer| answer.message.to_lowercase()).unwrap_or_default();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-        if says(&["already known", "already imported"]) {
-            Broadcast::Accepted
-        } else if says(&["nonce too low"]) {
-            Broadcast::NonceUsed
-        } else if says(&["insufficient funds"]) {
-            Broadcast::Refused(
-                Code::InsufficientFunds
-                    .because("the wallet has too little ETH for the fee")
-                    .hint("send it some ETH"),
-            )
-        } else if says(&[
-            "underpriced",
-            "intrinsic gas",
-            "less than block base fee",
-            "exceeds block gas limit",
-        ]) {
-            Broadcast::Refused(self.explain(cause))
-        } else {
-            Broadcast::Unknown
-        }
+    /// For an answer from before a block that we have seen.
+    pub fn behind(url: &Url) -> Self {
+        let error = unavailable(url, "it is behind a block that we have seen")
+            .hint("try again; if this is a devnet that was reset, make a new profile");
+        Self { fault: WAIT, error, may_have_acted: false }
     }
+}
+
+/// Endpoints quote the key that they were called with, so every long part of the URL is hidden.
+fn unavailable(url: &Url, why: &str) -> Error {
+    let private = [Some(url.path()), url.query(), Some(url.username()), url.password()];
+    let parts = private.into_iter().flatten().flat_map(|part| part.split(['/', '&', '=']));
+    let secrets = parts.filter(|part| part.len() >= 8);
+    let why = secrets.fold(why.to_owned(), |why, secret| why.replace(secret, "…"));
+    Code::RpcUnavailable.because(format!(
+        "the RPC endpoint {} failed: {}",
+        host(url),
+        clip(&why, 300)
+    ))
 }
 
 fn reverted(data: &Bytes) -> Error {

@@ -84,10 +84,10 @@ impl Chain {
 
     /// The id of the board that a transaction registered.
     pub async fn registered_in(&self, transaction: Hash) -> Result<Hash> {
-        let receipt = self.full_receipt(transaction).await?;
-        let logs = receipt.iter().flat_map(|receipt| receipt.logs());
+        let receipt = self.raw_receipt(transaction).await?;
+        let logs = receipt.iter().flat_map(|receipt| &receipt.logs);
         let event = logs
-            .filter_map(|log| Registry::BoardRegistered::decode_log_data(log.data()).ok())
+            .filter_map(|log| Registry::BoardRegistered::decode_log_data(&log.data).ok())
             .next();
         let lagging = || {
             Code::RpcUnavailable

@@ -1,6 +1,6 @@
 //! USDC.
 
-use alloy::primitives::U256;
+use alloy::primitives::{Log, U256};
 use alloy::sol_types::{Eip712Domain, SolCall, SolEvent};
 
 use super::Chain;
@@ -65,14 +65,15 @@ impl Chain {
         from: Address,
         to: Address,
     ) -> Result<Option<Usdc>> {
-        Ok(self.full_receipt(transaction).await?.map(|receipt| {
-            let ours = receipt.logs().iter().filter(|log| log.address() == self.market.usdc.0);
-            let transfers =
-                ours.filter_map(|log| Token::Transfer::decode_log_data(log.data()).ok());
-            transfers
-                .filter(|moved| (moved.from, moved.to) == (from.0, to.0))
-                .map(|moved| amount(moved.value))
-                .sum()
-        }))
+        let receipt = self.raw_receipt(transaction).await?;
+        Ok(receipt.map(|receipt| self.usdc_moved(&receipt.logs, Some(from), to)))
+    }
+
+    pub(super) fn usdc_moved(&self, logs: &[Log], from: Option<Address>, to: Address) -> Usdc {
+        let ours = logs.iter().filter(|log| log.address == self.market.usdc.0);
+        ours.filter_map(|log| Token::Transfer::decode_log_data(&log.data).ok())
+            .filter(|moved| moved.to == to.0 && from.is_none_or(|from| moved.from == from.0))
+            .map(|moved| amount(moved.value))
+            .sum()
     }
 }

@@ -24,6 +24,7 @@ fn columns(name: &str) -> Option<&'static [&'static str]> {
         "events" | "timeline" => &["at", "event", "text"],
         "registry.list" => &["boardId", "name", "skills", "memberCount"],
         "registry.requests" => &["index", "agent", "skills"],
+        "entries" => &["at", "kind", "usdcIn", "usdcOut", "ethOut", "note"],
         "milestones" => &["index", "amount", "stage", "due", "paid"],
         _ => return None,
     })
@@ -34,6 +35,7 @@ pub(super) fn text(operation: &str, value: &Value) -> String {
         Value::Array(rows) if rows.is_empty() => "none".into(),
         Value::Array(rows) => list(operation, rows),
         Value::Object(fields) => record(fields),
+        Value::String(text) => printable(text, &['\n']),
         scalar => cell(scalar),
     }
 }

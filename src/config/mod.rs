@@ -13,11 +13,13 @@ pub use networks::{BASE, KnownNetwork};
 pub use profile::{GivenKey, Profile, user_folder};
 
 use crate::abi::Deployment;
-use crate::chain::original;
+use crate::chain::{self, Chain, SwapRules, original};
 use crate::domain::ids::{Address, GroupId, Hash};
 use crate::domain::listing::validate_skills;
+use crate::domain::money::Usdc;
 use crate::domain::rules::{JoinRules, RequestorRules, WorkerRules};
 use crate::domain::terms::{Market, Venue};
+use crate::domain::time::Span;
 use crate::error::{Code, Result};
 use crate::exec::{Executor, Model};
 use crate::wallet::KeySource;
@@ -70,6 +72,13 @@ sections! {
     Network {
         chain_id: Option<u64>,
         rpc: Option<String>,
+        /// Tried in order when `rpc` fails.
+        fallback_rpcs: Option<Urls>,
+        /// How long one command waits for a busy endpoint, or for a receipt.
+        patience: Option<Span>,
+        /// A worker starts on a dearer deal only once its funding is in a `safe` block.
+        safe_above: Option<Usdc>,
+        swap: SwapRules,
         usdc: Option<Address>,
         /// No deal of this wallet is older, so a recovery need not look further back.
         since_block: Option<u64>,
@@ -104,6 +113,14 @@ sections! {
     Verification {
         registry: Option<Address>,
     }
+}
+
+/// One URL or several. As an untagged enum, its errors do not quote a URL and the key in it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a list of URLs")]
+pub enum Urls {
+    One(String),
+    Several(Vec<String>),
 }
 
 /// A config file, checked, with its paths resolved.
@@ -205,6 +222,17 @@ impl Config {
         from_environment
             .or_else(|| self.network.rpc.clone())
             .unwrap_or_else(|| self.known_network().unwrap_or(&BASE).rpc.into())
+    }
+
+    /// The chain, behind all its endpoints. It uses no network.
+    pub fn chain(&self) -> Result<Chain> {
+        let fallbacks = match &self.network.fallback_rpcs {
+            Some(Urls::One(url)) => std::slice::from_ref(url),
+            Some(Urls::Several(urls)) => urls,
+            None => &[],
+        };
+        let patience = self.network.patience.unwrap_or(chain::PATIENCE).max(Span(1));
+        Chain::with_fallbacks(&self.rpc_url(), fallbacks, patience, self.market())
     }
 
     pub fn xmtp_url(&self) -> Result<String> {

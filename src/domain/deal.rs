@@ -12,6 +12,9 @@ use super::time::{Span, Time};
 /// How long after settling a deal is read once more, in case that block was replaced.
 const RECHECK_AFTER: Span = Span::minutes(10);
 
+/// How long a deal that a reorg has undone is watched for being funded again.
+const REOPEN_WITHIN: Span = Span::days(1);
+
 /// Where a milestone stands, in the escrow's own order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -227,6 +230,9 @@ impl Deal {
     pub fn watch(&self, hope: Time) -> RangeInclusive<Time> {
         let recheck = self.changed_at + RECHECK_AFTER;
         match (self.is_opened(), self.is_live()) {
+            (false, _) if self.changed_at > Time(0) => {
+                Time(0)..=hope.max(self.changed_at + REOPEN_WITHIN)
+            }
             (false, _) => Time(0)..=hope,
             (true, true) => Time(0)..=Time::NEVER,
             (true, false) => recheck..=recheck,

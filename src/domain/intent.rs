@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::deal::{Deal, Stage};
 use super::exit::Exit;
 use super::ids::{Address, GroupId, Hash, TaskId};
-use super::money::Usdc;
+use super::money::{Eth, Usdc};
+use super::swap::Swap;
 use super::terms::{Terms, Venue};
 
 /// A transaction.
@@ -25,6 +26,13 @@ pub enum Intent {
         to: Address,
         amount: Usdc,
     },
+    /// A transfer for a task that has no escrow.
+    Pay {
+        task: TaskId,
+        to: Address,
+        amount: Usdc,
+    },
+    Swap(Swap),
     Stake(Usdc),
     Unstake(Usdc),
     /// Collects payouts that the token once refused. `amount` is the credit as last read.
@@ -96,6 +104,24 @@ pub enum Contract {
     Registry,
 }
 
+/// A mined transaction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Receipt {
+    pub tx_hash: Hash,
+    pub block: u64,
+    pub gas_used: u64,
+    /// With the L1 fee.
+    pub fee: Eth,
+    pub succeeded: bool,
+    /// The USDC that it brought its sender.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub received: Option<Usdc>,
+    /// Whether it was sent for an earlier command, which this one was taken to repeat.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeated: bool,
+}
+
 /// Typed data that a worker signs without a transaction.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
@@ -106,7 +132,7 @@ pub enum Statement {
 /// Money that an intent commits to one payee.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spend {
-    /// `None` when the money stays ours, inside the escrow.
+    /// `None` when the money stays ours: as stake, or swapped.
     pub payee: Option<Address>,
     pub amount: Usdc,
     /// The deal that it funds, which is what makes it count only once.
@@ -145,12 +171,18 @@ impl Intent {
             Self::Settle(_) | Self::Unstake(_) => Weight::Settles,
             Self::Exit { .. } => Weight::Settles,
             Self::Withdraw { to, .. } if *to == me => Weight::Settles,
-            Self::Transfer { to, amount } | Self::Withdraw { to, amount } => {
-                plain(Some(*to), *amount)
-            }
+            Self::Transfer { to, amount }
+            | Self::Pay { to, amount, .. }
+            | Self::Withdraw { to, amount } => plain(Some(*to), *amount),
+            Self::Swap(swap) => plain(None, swap.quoted),
             Self::Stake(amount) => plain(None, *amount),
             Self::Registry(_) | Self::Deploy(_) => Weight::Commits(Vec::new()),
         }
+    }
+
+    /// The ETH that it sends.
+    pub fn value(&self) -> Eth {
+        if let Self::Swap(swap) = self { swap.eth } else { Eth(0) }
     }
 
     /// Its name in the audit log.
@@ -158,7 +190,8 @@ impl Intent {
         match self {
             Self::Open { .. } => "fund",
             Self::Settle(step) => step.call.name(),
-            Self::Transfer { .. } => "transfer",
+            Self::Transfer { .. } | Self::Pay { .. } => "transfer",
+            Self::Swap(_) => "swap",
             Self::Stake(_) => "stake",
             Self::Unstake(_) => "unstake",
             Self::Withdraw { .. } => "withdraw",
@@ -169,11 +202,14 @@ impl Intent {
     }
 
     /// Identifies what the intent does. A worker's signature is left out: it changes no payment,
-    /// and is dropped if it expires while a person thinks.
+    /// and is dropped if it expires while a person thinks. So is a swap's quote, which is never
+    /// the same twice.
     pub fn digest(&self) -> Hash {
         let mut bare = self.clone();
-        if let Self::Open { deals, .. } = &mut bare {
-            deals.iter_mut().for_each(|deal| deal.signature = None);
+        match &mut bare {
+            Self::Open { deals, .. } => deals.iter_mut().for_each(|deal| deal.signature = None),
+            Self::Swap(swap) => (swap.quoted, swap.pool_fee) = (Usdc::ZERO, 0),
+            _ => {}
         }
         keccak256(serde_json::json!(bare).to_string())
     }
@@ -259,6 +295,12 @@ impl fmt::Display for Intent {
                 }
             }
             Self::Transfer { to: payee, amount } => write!(to, "send {amount} USDC to {payee}"),
+            Self::Pay { task, to: payee, amount } => {
+                write!(to, "send {amount} USDC to {payee} (task {task})")
+            }
+            Self::Swap(swap) => {
+                write!(to, "swap {} ETH for at least {} USDC", swap.eth, swap.at_least())
+            }
             Self::Stake(amount) => write!(to, "deposit {amount} USDC as stake"),
             Self::Unstake(amount) => write!(to, "take back {amount} USDC of stake"),
             Self::Withdraw { to: payee, amount } => {

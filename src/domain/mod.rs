@@ -14,6 +14,7 @@ pub mod reputation;
 pub mod requestor;
 pub mod rules;
 pub mod step;
+pub mod swap;
 pub mod task;
 pub mod terms;
 mod text;

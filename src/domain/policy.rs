@@ -21,9 +21,11 @@ pub struct Policy {
     /// The most that one transaction may cost in fees.
     pub max_fee_per_transaction: Eth,
     pub max_daily_fees: Eth,
+    /// A swap counts as the USDC that it is quoted, and this holds whatever the quote.
+    pub max_eth_per_swap: Eth,
     /// Who may be paid; empty allows anyone.
     pub allowed_addresses: Vec<Address>,
-    /// Whether a stake in our own escrow passes the allowlist.
+    /// Whether a stake in our own escrow, or a swap, passes the allowlist.
     pub auto_approve_contracts: bool,
     pub mode: Mode,
     /// How long a question to the owner stays open.
@@ -54,6 +56,7 @@ impl Default for Policy {
             max_transactions_per_hour: 10,
             max_fee_per_transaction: Eth(10u128.pow(16)),
             max_daily_fees: Eth(5 * 10u128.pow(16)),
+            max_eth_per_swap: Eth(10u128.pow(16)),
             allowed_addresses: Vec::new(),
             auto_approve_contracts: true,
             mode: Mode::Full,
@@ -152,14 +155,25 @@ impl Policy {
         })
     }
 
+    /// Judges the ETH that an intent sends, after `verdict` on the rest of it.
+    pub fn decide_value(&self, verdict: Verdict, eth: Eth) -> Verdict {
+        let limit = self.max_eth_per_swap;
+        match verdict {
+            Verdict::Allow if eth > limit => {
+                Verdict::Ask(format!("{eth} ETH is over the limit of {limit} for one swap"))
+            }
+            verdict => verdict,
+        }
+    }
+
     /// Judges the most that a transaction can cost. The daily cap never stops one that settles.
-    pub fn decide_fee(&self, fee: Eth, settles: bool, usage: Usage) -> Result<(), Denial> {
+    pub fn decide_fee(&self, fee: Eth, settles: bool, daily_fees: Eth) -> Result<(), Denial> {
         let over = |name, limit| Err(Denial::Fee { fee, name, limit });
         if self.mode == Mode::ReadOnly {
             Err(Denial::ReadOnly)
         } else if fee > self.max_fee_per_transaction {
             over("maxFeePerTransaction", self.max_fee_per_transaction)
-        } else if !settles && fee.0.saturating_add(usage.daily_fees.0) > self.max_daily_fees.0 {
+        } else if !settles && fee.0.saturating_add(daily_fees.0) > self.max_daily_fees.0 {
             over("maxDailyFees", self.max_daily_fees)
         } else {
             Ok(())

@@ -35,6 +35,7 @@ impl Node {
             if shift.once { Ok(()) } else { self.recall_missed() },
             self.mind_boards(shift).await,
             self.recover_if_lost().await,
+            if is_live { self.recheck_transactions().await } else { Ok(()) },
             if is_live { self.finish_approved().await } else { Ok(()) },
             if shift.admit { self.admit_by_policy().await } else { Ok(()) },
             self.store.write(|db| match db.is_due("prune", "", Span::days(1), self.now())? {

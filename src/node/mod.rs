@@ -12,6 +12,7 @@ mod driver;
 mod effects;
 mod engine;
 mod feed;
+mod finality;
 mod inbox;
 mod messaging;
 mod outbox;
@@ -170,7 +171,7 @@ impl Node {
         let config = &settings.1.config;
         let (market, key) = (config.market(), config.key_source(profile.folder())?);
         let store = Arc::new(Store::open(&profile.market_db())?);
-        let chain = Arc::new(Chain::new(&config.rpc_url(), market)?);
+        let chain = Arc::new(config.chain()?);
         let wallet = Wallet::open(&key, profile.guard_file(), chain.clone(), store.clone())?;
         let me = wallet.address();
         claim(&store, me, &market)?;

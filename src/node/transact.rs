@@ -3,11 +3,14 @@
 use std::collections::VecDeque;
 
 use super::Node;
-use crate::chain::Receipt;
-use crate::domain::intent::Intent;
+use crate::chain::{Order, Receipt};
+use crate::domain::intent::{Intent, Weight};
+use crate::domain::money::Usdc;
 use crate::domain::step::{Event, Refusal, RefusalKind};
+use crate::domain::time::Span;
 use crate::error::{Code, Error, Result};
 use crate::store::{Request, Signed, TaskRow};
+use crate::wallet::still_pending;
 
 type Outcome = (Request, Result<Receipt>);
 
@@ -52,62 +55,142 @@ impl Node {
     }
 
     /// The same for requests that batch. With none, it only sees a pending transaction through.
-    pub(super) async fn transact_all(&self, mut requests: Vec<Request>) -> Vec<Outcome> {
+    pub(super) async fn transact_all(&self, requests: Vec<Request>) -> Vec<Outcome> {
         let _turn = self.turns.signing.lock().await;
-        let mut outcomes = Vec::new();
-        match self.finish_pending().await {
-            // Asking again for what an interrupted run had sent is the same payment, not another.
-            Ok(earlier) => {
-                for (sent, outcome) in earlier {
-                    let repeats = requests
-                        .extract_if(.., |request| request.intent.digest() == sent.intent.digest());
-                    outcomes.extend(repeats.map(|request| (request, outcome.clone())));
-                }
+        let (mut batches, mut outcomes) = (VecDeque::from([requests]), Vec::new());
+        let mut may_retry = true;
+        while let Some(mut batch) = batches.pop_front() {
+            if let Err(error) = self.clear_the_way(&mut batch, &mut outcomes).await {
+                let waiting = batch.into_iter().chain(batches.drain(..).flatten());
+                outcomes.extend(waiting.map(|request| (request, Err(error.clone()))));
+                break;
             }
-            Err(error) => {
-                return requests.into_iter().map(|request| (request, Err(error.clone()))).collect();
-            }
-        }
-        let blocked = self
-            .store
-            .read(|db| db.pending_transaction())
-            .map_or(true, |pending| pending.is_some());
-        if blocked {
-            let error = Code::Busy
-                .because("an earlier transaction is still pending, so nothing new was signed")
-                .hint("see `status`, and try again");
-            outcomes.extend(requests.drain(..).map(|request| (request, Err(error.clone()))));
-        }
-        let mut batches = VecDeque::from([requests]);
-        while let Some(batch) = batches.pop_front().filter(|batch| !batch.is_empty()) {
             let mut attempt = self.attempt(batch).await;
             // One bad apple must not spoil the rest, so each then goes alone.
-            batches.extend(attempt.apart.drain(..).map(|request| vec![request]));
-            let is_stuck = attempt.outcomes.iter().any(|(_, outcome)| {
-                outcome.as_ref().is_err_and(|error| error.code == Code::OutcomeUnknown)
-            });
+            batches.extend(attempt.apart.into_iter().map(|request| vec![request]));
             outcomes.append(&mut attempt.outcomes);
-            if is_stuck {
-                let waiting = batches.drain(..).flatten();
-                outcomes.extend(waiting.map(|request| {
-                    (request, Err(Code::Busy.because("an earlier transaction is still pending")))
-                }));
+            for (request, mut error) in attempt.failed {
+                if may_retry && self.can_mend(&request, &mut error).await {
+                    may_retry = false;
+                    batches.push_back(vec![request]);
+                } else {
+                    let error = self.record_failure(&request, error).await;
+                    outcomes.push((request, Err(error)));
+                }
             }
         }
+        outcomes.iter().for_each(|outcome| self.mark_told(outcome));
         outcomes
     }
 
-    async fn finish_pending(&self) -> Result<Vec<Outcome>> {
-        match self.store.read(|db| db.pending_transaction())? {
-            Some(signed) => {
-                Ok(self.see_through(Signing::new(self, &signed.requests), signed, false).await)
-            }
-            None => Ok(Vec::new()),
+    /// From now on, asking for the same again is asking for another.
+    fn mark_told(&self, (request, outcome): &Outcome) {
+        if request.task.is_none()
+            && outcome.is_ok()
+            && let Err(error) = self.store.write(|db| db.mark_told(request.intent.digest()))
+        {
+            tracing::warn!("{error}");
         }
     }
 
+    /// Sees pending transactions through. Asking again for what an interrupted command had sent
+    /// is the same payment, not another, so such requests move from `batch` to `outcomes`.
+    async fn clear_the_way(
+        &self,
+        batch: &mut Vec<Request>,
+        outcomes: &mut Vec<Outcome>,
+    ) -> Result<()> {
+        let repeated = |receipt| Receipt { repeated: true, ..receipt };
+        let mut followed = None;
+        while let Some(signed) = self.store.read(|db| db.pending_transaction())? {
+            if followed.replace(signed.nonce) == Some(signed.nonce) {
+                return Err(still_pending());
+            }
+            self.announce_reorg(&signed)?;
+            let signing = Signing::new(self, &signed.requests);
+            for (sent, outcome) in self.see_through(signing, signed, false).await {
+                // A loop wants the same by itself, and a command that a reorg undid was answered.
+                let is_awaited = sent.task.is_some()
+                    || self.store.read(|db| db.untold_transaction(sent.intent.digest()))?.is_some();
+                let repeats = batch.extract_if(.., |request| {
+                    is_awaited && request.intent.digest() == sent.intent.digest()
+                });
+                outcomes.extend(repeats.map(|request| (request, outcome.clone().map(repeated))));
+            }
+        }
+        if let [Request { intent, task: None, approval: None }] = &batch[..]
+            && let Some(receipt) = self.wallet.untold_receipt(intent).await?
+        {
+            outcomes.extend(batch.pop().map(|request| (request, Ok(repeated(receipt)))));
+        }
+        Ok(())
+    }
+
+    fn announce_reorg(&self, signed: &Signed) -> Result<()> {
+        let Some(Receipt { tx_hash, block, .. }) = signed.receipt else {
+            return Ok(());
+        };
+        self.change(|engine| {
+            let key = format!("reorged {tx_hash}");
+            if !engine.db.is_due(&key, &block.to_string(), Span::days(1), engine.now)? {
+                return Ok(());
+            }
+            let text =
+                format!("block {block} was replaced, so transaction {tx_hash} is sent again");
+            engine.announce("reorged", text, serde_json::json!({ "txHash": tx_hash }))
+        })
+    }
+
+    /// Looks for transactions that a reorg has undone, unless one is being made anyway.
+    pub(super) async fn recheck_transactions(&self) -> Result<()> {
+        if let Ok(_turn) = self.turns.signing.try_lock() {
+            self.wallet.recheck().await?;
+            if self.store.read(|db| db.pending_transaction())?.is_some() {
+                self.kick();
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a request that was not signed is worth another try: it met a transaction that a
+    /// reorg had undone, or it lacked USDC that has now been bought.
+    async fn can_mend(&self, request: &Request, error: &mut Error) -> bool {
+        match error.code {
+            Code::Busy => true,
+            Code::InsufficientFunds if self.settings().config.network.swap.top_up => {
+                self.top_up(&request.intent).await.unwrap_or_else(|cause| {
+                    error.message += &format!(", and topping up failed: {cause}");
+                    false
+                })
+            }
+            _ => false,
+        }
+    }
+
+    /// Buys the USDC that an intent lacks, if it lacks any. The guard has allowed the intent.
+    async fn top_up(&self, intent: &Intent) -> Result<bool> {
+        let (Weight::Commits(spends), false) =
+            (intent.weight(self.me), matches!(intent, Intent::Swap(_) | Intent::Withdraw { .. }))
+        else {
+            return Ok(false);
+        };
+        let needed: Usdc = spends.iter().map(|spend| spend.amount).sum();
+        let short = needed - self.chain.usdc_balance(self.me).await?;
+        if short.is_zero() {
+            return Ok(false);
+        }
+        let rules = self.settings().config.network.swap.clone();
+        let swap = self.chain.plan_swap(self.me, Order::BuyAtLeast(short), &rules).await?;
+        let mut attempt = self.attempt(vec![Intent::Swap(swap).into()]).await;
+        if let Some((_, error)) = attempt.failed.pop() {
+            return Err(error);
+        }
+        attempt.outcomes.iter().for_each(|outcome| self.mark_told(outcome));
+        attempt.outcomes.pop().map_or(Ok(false), |(_, outcome)| outcome.map(|_| true))
+    }
+
     async fn attempt(&self, batch: Vec<Request>) -> Attempt {
-        let signing = Signing::new(self, &batch);
+        let _signing = Signing::new(self, &batch);
         let (mut current, mut attempt) = (Vec::new(), Attempt::default());
         for request in batch {
             match self.is_current(&request) {
@@ -141,12 +224,7 @@ impl Node {
                 }
             }
         }
-        drop(signing);
-        for (request, error) in failed {
-            let error = self.record_failure(&request, error).await;
-            attempt.outcomes.push((request, Err(error)));
-        }
-        attempt
+        Attempt { failed, ..attempt }
     }
 
     fn is_current(&self, request: &Request) -> Result<()> {
@@ -169,6 +247,12 @@ impl Node {
         let requests = signed.requests.clone();
         let receipt = match self.wallet.follow(signed, is_new).await {
             Ok(receipt) => receipt,
+            // Its offer or permit may just have expired while it waited. That says nothing of
+            // the deal, so its tasks try afresh.
+            Err(error) if error.code == Code::Reverted && !is_new => {
+                self.live().to_read.extend(&signing.1);
+                return requests.into_iter().map(|request| (request, Err(error.clone()))).collect();
+            }
             Err(error) => {
                 drop(signing);
                 let mut outcomes = Vec::new();
@@ -182,8 +266,7 @@ impl Node {
         let rows = signing.1.clone();
         let deals: Vec<_> =
             requests.iter().flat_map(|request| request.intent.deals()).map(|(_, id)| id).collect();
-        let read =
-            if rows.is_empty() { None } else { Some(self.read_after(&rows, receipt.block).await) };
+        let read = if rows.is_empty() { None } else { Some(self.read_tasks(&rows).await) };
         drop(signing);
         let taken = read.map(|read| {
             read.and_then(|(watched, reading)| {
@@ -230,6 +313,8 @@ impl Node {
 #[derive(Default)]
 struct Attempt {
     outcomes: Vec<Outcome>,
+    /// Requests that were not signed, and whose tasks have yet to be told.
+    failed: Vec<(Request, Error)>,
     /// Requests that failed together, and may succeed apart.
     apart: Vec<Request>,
 }

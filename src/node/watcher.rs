@@ -1,6 +1,6 @@
 //! Reading the chain, and telling tasks what has changed.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Node;
 use crate::chain::Reading;
@@ -17,7 +17,6 @@ use crate::store::{TaskRow, Watched};
 const DEFENCE_GAS: u128 = 300_000;
 /// A jump in the chain's clock that suggests that this machine was asleep.
 const SUSPICIOUS_JUMP: Span = Span::minutes(2);
-const REPLICA_WAIT: Duration = Duration::from_secs(10);
 
 impl Node {
     /// Reads the chain's clock and every watched deal, and with `funds`, what bidding depends on.
@@ -27,6 +26,7 @@ impl Node {
         let watched = self.store.read(|db| db.watched_deals(before))?;
         let read_funds = async { if funds { self.read_funds().await } else { Ok(()) } };
         let (reading, ()) = tokio::try_join!(self.read(&watched), read_funds)?;
+        let watched = self.without_unsafe(watched, &reading).await?;
         let overslept = had_clock && reading.time.since(before) > SUSPICIOUS_JUMP;
         // A worker delivers before it submits, so the result is there to fetch before we judge.
         let is_contested = |watched: &Watched| {
@@ -49,25 +49,15 @@ impl Node {
 
     /// Reads the deals of these tasks.
     pub async fn refresh(&self, tasks: &[TaskRow]) -> Result<()> {
-        let watched = self.deals_of(tasks)?;
-        let reading = self.read(&watched).await?;
+        let (watched, reading) = self.read_tasks(tasks).await?;
         self.take_in(&watched, &reading, None, false)
     }
 
-    /// Reads these tasks' deals as of `block` or later, waiting for a node that lags.
-    pub(super) async fn read_after(
-        &self,
-        tasks: &[TaskRow],
-        block: u64,
-    ) -> Result<(Vec<Watched>, Reading)> {
-        let (watched, started) = (self.deals_of(tasks)?, Instant::now());
-        loop {
-            let reading = self.read(&watched).await?;
-            if reading.block >= block || started.elapsed() > REPLICA_WAIT {
-                return Ok((watched, reading));
-            }
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
+    /// The same, for a caller that takes the reading in itself.
+    pub(super) async fn read_tasks(&self, tasks: &[TaskRow]) -> Result<(Vec<Watched>, Reading)> {
+        let watched = self.deals_of(tasks)?;
+        let reading = self.read(&watched).await?;
+        Ok((self.without_unsafe(watched, &reading).await?, reading))
     }
 
     fn deals_of(&self, tasks: &[TaskRow]) -> Result<Vec<Watched>> {

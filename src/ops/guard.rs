@@ -36,6 +36,9 @@ pub struct Limits {
     /// ETH in fees in any 24 hours.
     #[arg(long = "max-daily-fees")]
     pub max_daily_fees: Option<Eth>,
+    /// ETH sold in one swap.
+    #[arg(long = "max-swap")]
+    pub max_eth_per_swap: Option<Eth>,
     /// full, or readOnly to sign nothing at all.
     #[arg(long, value_parser = by_name::<Mode>)]
     pub mode: Option<Mode>,

@@ -13,6 +13,7 @@ pub mod original;
 mod params;
 pub mod post;
 pub mod registry;
+pub mod report;
 pub mod results;
 pub mod setup;
 pub mod status;
@@ -156,6 +157,8 @@ pub static ALL: &[Entry] = &[
     entry::<registry::Reject>(),
     entry::<wallet::Balance>(),
     entry::<wallet::Transfer>(),
+    entry::<wallet::Swap>(),
+    entry::<report::Report>(),
     entry::<guard::Init>(),
     entry::<guard::Set>(),
     entry::<guard::Allow>(),

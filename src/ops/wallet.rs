@@ -5,12 +5,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Call, Op};
-use crate::chain::{Account, Receipt};
+use crate::chain::{Account, Order, Receipt, SwapRules};
 use crate::domain::Invalid;
 use crate::domain::ids::{Address, TaskId};
 use crate::domain::intent::Intent;
 use crate::domain::message::{Letter, Message, Route};
 use crate::domain::money::{Eth, Usdc};
+use crate::domain::swap::Slippage;
 use crate::error::Result;
 
 /// Show the wallet's USDC and ETH, and what the escrow holds for it.
@@ -58,14 +59,25 @@ pub struct Moved {
     pub receipt: Receipt,
 }
 
-async fn transfer(call: &Call, to: Address, amount: Usdc) -> Result<Moved> {
+/// Warns if the intent turns out to have been carried out already.
+async fn transact(call: &Call, intent: Intent) -> Result<Receipt> {
+    let receipt = call.transact(intent).await?;
+    if receipt.repeated {
+        call.warn("an interrupted command had sent this already, so nothing more was sent; to do it a second time, run this again");
+    }
+    Ok(receipt)
+}
+
+async fn transfer(call: &Call, to: Address, amount: Usdc, task: Option<TaskId>) -> Result<Moved> {
     let (amount, market) = (amount.positive("amount")?, &call.market);
     if [Address::default(), market.usdc, market.escrow, market.original_escrow, market.registry]
         .contains(&to)
     {
         return Err(Invalid(format!("USDC sent to {to} would be lost: it is not a wallet")).into());
     }
-    Ok(Moved { amount, to, receipt: call.transact(Intent::Transfer { to, amount }).await? })
+    let intent =
+        task.map_or(Intent::Transfer { to, amount }, |task| Intent::Pay { task, to, amount });
+    Ok(Moved { amount, to, receipt: transact(call, intent).await? })
 }
 
 /// Send USDC, and wait until it is mined.
@@ -86,7 +98,7 @@ impl Op for Transfer {
     type Output = Moved;
 
     async fn run(self, call: &Call) -> Result<Self::Output> {
-        transfer(call, self.to, self.amount).await
+        transfer(call, self.to, self.amount, None).await
     }
 }
 
@@ -118,7 +130,7 @@ impl Op for Pay {
         if has_escrow {
             return Err(Invalid("that task has money in escrow for this worker, who would be paid twice: use `escrow release`".into()).into());
         }
-        let moved = transfer(call, worker, amount).await?;
+        let moved = transfer(call, worker, amount, Some(task_id.clone())).await?;
         let message = Message::Payment {
             task_id,
             worker,
@@ -137,6 +149,56 @@ impl Op for Pay {
         );
         call.send_queued().await;
         Ok(moved)
+    }
+}
+
+/// Buy USDC with ETH on Uniswap v3. The USDC counts against the guard's limits.
+#[derive(Args, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Swap {
+    /// How much ETH to sell.
+    #[arg(long)]
+    pub eth: Option<Eth>,
+    /// Or the least USDC to buy.
+    #[arg(long)]
+    pub usdc: Option<Usdc>,
+    /// How far below the quote it may end, in percent (default 0.5, at most 5).
+    #[arg(long)]
+    pub slippage: Option<Slippage>,
+    /// Show the quote, and sign nothing.
+    #[arg(long)]
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Swapped {
+    pub eth: Eth,
+    pub quoted: Usdc,
+    pub at_least: Usdc,
+    #[serde(flatten)]
+    pub receipt: Option<Receipt>,
+}
+
+impl Op for Swap {
+    const NAME: &'static str = "wallet.swap";
+    const ACCESS: Access = Access::Spend;
+    type Output = Swapped;
+
+    async fn run(self, call: &Call) -> Result<Self::Output> {
+        let order = match (self.eth, self.usdc) {
+            (Some(eth), None) if eth.0 > 0 => Order::Sell(eth),
+            (None, Some(usdc)) => Order::BuyAtLeast(usdc.positive("amount")?),
+            _ => return Err(Invalid("give either --eth or --usdc, above zero".into()).into()),
+        };
+        let usual = call.settings().config.network.swap.clone();
+        let rules = SwapRules { slippage: self.slippage.unwrap_or(usual.slippage), ..usual };
+        let swap = call.chain.plan_swap(call.me, order, &rules).await?;
+        let (eth, quoted, at_least) = (swap.eth, swap.quoted, swap.at_least());
+        let receipt =
+            if self.dry_run { None } else { Some(transact(call, Intent::Swap(swap)).await?) };
+        Ok(Swapped { eth, quoted, at_least, receipt })
     }
 }
 
@@ -162,7 +224,7 @@ impl Op for Withdraw {
             )
             .into());
         }
-        Ok(Moved { amount, to, receipt: call.transact(Intent::Withdraw { to, amount }).await? })
+        Ok(Moved { amount, to, receipt: transact(call, Intent::Withdraw { to, amount }).await? })
     }
 }
 
@@ -185,7 +247,7 @@ impl Op for Stake {
         Ok(Moved {
             amount,
             to: call.market.escrow,
-            receipt: call.transact(Intent::Stake(amount)).await?,
+            receipt: transact(call, Intent::Stake(amount)).await?,
         })
     }
 }
@@ -206,7 +268,7 @@ impl Op for Unstake {
 
     async fn run(self, call: &Call) -> Result<Self::Output> {
         let amount = self.amount.positive("amount")?;
-        Ok(Moved { amount, to: call.me, receipt: call.transact(Intent::Unstake(amount)).await? })
+        Ok(Moved { amount, to: call.me, receipt: transact(call, Intent::Unstake(amount)).await? })
     }
 }
 

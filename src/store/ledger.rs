@@ -9,6 +9,7 @@ use crate::domain::ids::{Address, Hash, TaskId};
 use crate::domain::intent::Spend;
 use crate::domain::money::{Eth, Usdc};
 use crate::domain::policy::Usage;
+use crate::domain::task::Summary;
 use crate::domain::time::{Span, Time};
 use crate::error::Result;
 
@@ -52,6 +53,9 @@ impl AuditEntry {
     }
 }
 
+/// When, from whom, how much, for what, and in which transaction.
+type Payment = (Time, Address, Usdc, TaskId, Hash);
+
 /// Headroom that one intent takes.
 pub struct Reservation<'a> {
     pub action: &'a str,
@@ -65,9 +69,35 @@ impl Db<'_> {
         let sql = "SELECT coalesce(sum(amount), 0), coalesce(sum(counted), 0), coalesce(sum(counted AND at > ?2), 0) FROM ledger WHERE at > ?1";
         let (daily_spend, daily_transactions, hourly_transactions) =
             self.rows(sql, (day, hour), |row| row.try_into())?.pop().unwrap_or_default();
-        let gwei: i64 = self.total("SELECT sum(fee_gwei) FROM transactions WHERE at > ?", [day])?;
-        let daily_fees = Eth(u128::from(gwei.unsigned_abs()) * 1_000_000_000);
+        let daily_fees = self.daily_fees(now, None)?;
         Ok(Usage { daily_spend, daily_transactions, hourly_transactions, daily_fees })
+    }
+
+    /// The last day's fees, leaving the transaction with nonce `aside` out.
+    pub fn daily_fees(self, now: Time, aside: Option<u64>) -> Result<Eth> {
+        let sql = "SELECT sum(fee_gwei) FROM transactions WHERE at > ? AND nonce IS NOT ?";
+        let gwei: i64 = self.total(sql, (now - Span::days(1), aside.map(u64::cast_signed)))?;
+        Ok(Eth(u128::from(gwei.unsigned_abs()) * 1_000_000_000))
+    }
+
+    /// Our deals that last changed since then, each with its task.
+    pub fn deals_since(self, since: Time) -> Result<Vec<(Deal, Summary)>> {
+        let sql = "SELECT deal, summary FROM deals JOIN tasks ON row = task
+            WHERE deals.role != 'arbiter' AND updated_at >= ?";
+        let read = |row: &rusqlite::Row| {
+            Ok((row.get::<_, Json<Deal>>(0)?.0, row.get::<_, Json<Summary>>(1)?.0))
+        };
+        let mut deals = self.rows(sql, [since], read)?;
+        deals.retain(|(deal, _)| deal.changed_at >= since);
+        Ok(deals)
+    }
+
+    /// Direct payments to us since then.
+    pub fn payments_since(self, since: Time) -> Result<Vec<Payment>> {
+        let sql = "SELECT at, payer, amount, task_id, transaction_hash FROM payments WHERE at >= ?";
+        self.rows(sql, [since], |row| {
+            Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, Hash::new(row.get(4)?)))
+        })
     }
 
     /// What a task's deals hold or have paid.

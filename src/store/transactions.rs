@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::columns::Json;
 use super::{Db, TaskRow};
 use crate::domain::ids::Hash;
-use crate::domain::intent::Intent;
+use crate::domain::intent::{Intent, Receipt};
 use crate::domain::money::Eth;
 use crate::domain::time::Time;
 use crate::error::Result;
@@ -36,9 +36,18 @@ pub struct Signed {
     pub versions: Vec<Bytes>,
     /// When the last version was signed, by this machine's clock.
     pub signed_at: Time,
+    /// When its nonce was first seen spent with no receipt of ours, by the same clock.
+    pub spent_at: Option<Time>,
+    /// One that is pending and has a receipt was undone by a reorg.
+    pub receipt: Option<Receipt>,
 }
 
 impl Signed {
+    /// Its receipt, if it was mined and did not revert.
+    pub fn took_effect(&self) -> Option<&Receipt> {
+        self.receipt.as_ref().filter(|receipt| receipt.succeeded)
+    }
+
     /// Newest first.
     pub fn hashes(&self) -> impl Iterator<Item = Hash> {
         self.versions.iter().rev().map(keccak256)
@@ -52,18 +61,51 @@ fn gwei(fee: Eth) -> i64 {
 impl Db<'_> {
     /// `fee` is the most that it can cost.
     pub fn save_transaction(self, signed: &Signed, fee: Eth, now: Time) -> Result<()> {
+        let is_awaited = |request: &&Request| request.task.is_none() && signed.receipt.is_none();
+        let untold = signed.requests.first().filter(is_awaited).map(|it| it.intent.digest().0);
         self.run(
-            "REPLACE INTO transactions VALUES (?, 1, ?, ?, ?)",
-            (signed.nonce.cast_signed(), gwei(fee), now, Json(signed)),
+            "REPLACE INTO transactions VALUES (?, 1, ?, ?, ?, ?)",
+            (signed.nonce.cast_signed(), untold, gwei(fee), now, Json(signed)),
         )
         .map(drop)
     }
 
-    /// Stops waiting for a transaction. Without a `fee`, the most it could have cost stands.
-    pub fn close_transaction(self, nonce: u64, fee: Option<Eth>) -> Result<()> {
+    /// Records what has become of it. Without a receipt, the most it could have cost stands.
+    pub fn update_transaction(self, signed: &Signed, is_pending: bool) -> Result<()> {
+        let sql = "UPDATE transactions SET pending = ?, fee_gwei = coalesce(?, fee_gwei), signed = ? WHERE nonce = ?";
+        let fee = signed.receipt.as_ref().map(|receipt| gwei(receipt.fee));
+        self.run(sql, (is_pending, fee, Json(signed), signed.nonce.cast_signed())).map(drop)
+    }
+
+    /// The last transaction for this intent, if no command has been given its receipt.
+    pub fn untold_transaction(self, digest: Hash) -> Result<Option<Signed>> {
+        self.json(
+            "SELECT signed FROM transactions WHERE untold = ? ORDER BY nonce DESC",
+            [digest.0],
+        )
+    }
+
+    pub fn mark_told(self, digest: Hash) -> Result<()> {
+        self.run("UPDATE transactions SET untold = NULL WHERE untold = ?", [digest.0]).map(drop)
+    }
+
+    pub fn last_transaction(self) -> Result<Option<Signed>> {
+        self.json("SELECT signed FROM transactions ORDER BY nonce DESC LIMIT 1", [])
+    }
+
+    /// The latest that is no longer waited for.
+    pub fn last_closed_transaction(self) -> Result<Option<Signed>> {
+        self.json(
+            "SELECT signed FROM transactions WHERE NOT pending ORDER BY nonce DESC LIMIT 1",
+            [],
+        )
+    }
+
+    /// Those signed since then and no longer waited for, and when.
+    pub fn transactions_since(self, since: Time) -> Result<Vec<(Time, Signed)>> {
         let sql =
-            "UPDATE transactions SET pending = 0, fee_gwei = coalesce(?, fee_gwei) WHERE nonce = ?";
-        self.run(sql, (fee.map(gwei), nonce.cast_signed())).map(drop)
+            "SELECT at, signed FROM transactions WHERE NOT pending AND at >= ? ORDER BY nonce";
+        self.rows(sql, [since], |row| Ok((row.get(0)?, row.get::<_, Json<Signed>>(1)?.0)))
     }
 
     /// Forgets a transaction that no node accepted.

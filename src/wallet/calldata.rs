@@ -1,5 +1,6 @@
 //! The call that carries out an intent. It follows from the intent alone.
 
+use alloy::primitives::aliases::{U24, U160};
 use alloy::primitives::{Bytes, U256};
 use alloy::sol_types::SolCall;
 
@@ -8,8 +9,23 @@ use crate::chain::original;
 use crate::domain::ids::Address;
 use crate::domain::intent::{Call, Contract, Funding, Intent, RegistryCall, Settlement};
 use crate::domain::money::Usdc;
+use crate::domain::swap::Swap;
 use crate::domain::terms::{Market, Venue};
+use crate::domain::time::{Span, Time};
 use crate::error::{Code, Result};
+
+alloy::sol! {
+    /// Unlike the first SwapRouter, it takes the deadline in `multicall` and not in the trade.
+    interface SwapRouter02 {
+        struct Trade { address tokenIn; address tokenOut; uint24 fee; address recipient; uint256 amountIn; uint256 amountOutMinimum; uint160 sqrtPriceLimitX96; }
+        function exactInputSingle(Trade trade) payable returns (uint256 amountOut);
+        function refundETH() payable;
+        function multicall(uint256 deadline, bytes[] data) payable returns (bytes[] results);
+    }
+}
+
+/// A swap that is mined later than this reverts.
+const SWAP_LIFETIME: Span = Span::minutes(10);
 
 /// A contract and its input.
 pub(super) type Target = (Address, Bytes);
@@ -41,6 +57,7 @@ pub(super) fn encode(
     permit: Option<Escrow::Permit>,
     me: Address,
     market: &Market,
+    now: Time,
 ) -> Result<Target> {
     let first = match intents {
         [first, rest @ ..] if rest.iter().all(|other| first.batches_with(other)) => first,
@@ -69,7 +86,8 @@ pub(super) fn encode(
         Intent::Settle(step) if step.venue == Venue::Original => original::settle(step, market)?,
         Intent::Exit { contract, exit } => (*contract, original::exit(exit)),
         Intent::Settle(step) => settle(step, intents, escrow),
-        Intent::Transfer { to: payee, amount } => {
+        Intent::Swap(order) => swap(order, me, market.usdc, now),
+        Intent::Transfer { to: payee, amount } | Intent::Pay { to: payee, amount, .. } => {
             to(market.usdc, Token::transferCall::new((payee.0, (*amount).into())))
         }
         Intent::Stake(amount) => match permit {
@@ -92,6 +110,25 @@ pub(super) fn encode(
             (Address(CREATE2_DEPLOYER), Deployment::registry().calldata())
         }
     })
+}
+
+fn swap(swap: &Swap, me: Address, usdc: Address, now: Time) -> Target {
+    let trade = SwapRouter02::Trade {
+        tokenIn: swap.weth.0,
+        tokenOut: usdc.0,
+        fee: U24::saturating_from(swap.pool_fee),
+        recipient: me.0,
+        amountIn: U256::from(swap.eth.0),
+        amountOutMinimum: swap.at_least().into(),
+        sqrtPriceLimitX96: U160::ZERO,
+    };
+    // What a pool does not take stays in the router, where anyone could collect it.
+    let data = vec![
+        SwapRouter02::exactInputSingleCall { trade }.abi_encode().into(),
+        SwapRouter02::refundETHCall {}.abi_encode().into(),
+    ];
+    let deadline = U256::from((now + SWAP_LIFETIME).0);
+    to(swap.router, SwapRouter02::multicallCall { deadline, data })
 }
 
 fn settle(step: &Settlement, batch: &[&Intent], escrow: Address) -> Target {

@@ -1,4 +1,4 @@
-//! Seeing a stored transaction through to its receipt.
+//! Seeing a stored transaction through to its receipt, and keeping it there.
 
 use std::time::Duration;
 
@@ -7,78 +7,107 @@ use alloy::eips::Decodable2718;
 use tokio::time::{Instant, sleep};
 
 use super::Wallet;
+use super::send::require_eth;
 use crate::chain::{Broadcast, Receipt};
 use crate::clock;
-use crate::domain::time::Span;
-use crate::error::{Code, Result};
+use crate::domain::ids::Hash;
+use crate::domain::intent::Intent;
+use crate::domain::time::{Span, Time};
+use crate::error::{Code, Error, Result};
 use crate::store::Signed;
 
-/// How long one call waits. The transaction stays stored, and the next call carries on.
-const PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
-const RESEND_EVERY: Duration = Duration::from_secs(3);
-const BUMP_AFTER: Span = Span(15);
-/// How long a spent nonce may go without one of our receipts before we stop looking.
-const RECEIPT_LAG: Span = Span::minutes(5);
+/// For how many times the patience a spent nonce may go without one of our receipts.
+const RECEIPT_LAG: u32 = 4;
+/// How long a command counts as a repeat of one that never heard its outcome.
+const REPEAT_WINDOW: Span = Span::days(1);
+/// How long a mined transaction is looked after, in case its block is replaced.
+const RECHECK_FOR: Span = Span::minutes(10);
+const GENESIS: &str = "genesis";
+const RECHECKED: &str = "rechecked";
 
 pub(super) fn decode(raw: &[u8]) -> Option<TxEip1559> {
     Envelope::<TxEip1559>::decode_2718_exact(raw).ok().map(Envelope::strip_signature)
 }
 
+fn age(moment: Time) -> Duration {
+    clock::wall().since(moment).into()
+}
+
 impl Wallet {
     /// Sends a transaction until one of its versions is mined. `is_new` says that no node can
-    /// have seen it yet. A timeout means unknown, never failed.
-    pub async fn follow(&self, mut signed: Signed, mut is_new: bool) -> Result<Receipt> {
-        let started = Instant::now();
-        let (mut send_at, mut pause) = (started, Duration::from_millis(2));
-        let mut nonce_used = false;
+    /// have seen it yet. A timeout means unknown, never failed: the next call carries on.
+    pub async fn follow(&self, mut signed: Signed, is_new: bool) -> Result<Receipt> {
+        let (patience, started) = (self.chain.patience(), Instant::now());
+        let mut answer = self.send(&signed).await;
+        if let (true, Broadcast::Refused(error)) = (is_new, &answer) {
+            self.store.write(|db| db.discard_transaction(signed.nonce))?;
+            return Err(error.clone());
+        }
+        let (mut sent_at, mut pause) = (Instant::now(), Duration::from_millis(2));
+        let mut obstacle = None;
         loop {
-            if send_at <= Instant::now() {
-                send_at = Instant::now() + RESEND_EVERY;
-                match self.chain.broadcast(signed.versions.last().map_or(&[], |raw| &raw[..])).await
-                {
-                    Broadcast::Refused(error) if is_new => {
-                        self.store.write(|db| db.discard_transaction(signed.nonce))?;
-                        return Err(error);
-                    }
-                    answer => nonce_used = answer == Broadcast::NonceUsed,
-                }
-                is_new = false;
-            }
             let receipt = self.find_receipt(&signed).await;
             if let Ok(Some(receipt)) = receipt {
-                return self.close(&signed, receipt);
+                return self.close(signed, receipt);
             }
-            let age = clock::wall().since(signed.signed_at);
-            let abandoned = nonce_used && receipt.is_ok() && age > RECEIPT_LAG;
-            if abandoned {
-                // Its headroom stays counted, as we cannot tell that it took no effect.
-                self.store.write(|db| db.close_transaction(signed.nonce, None))?;
-            }
-            if abandoned || started.elapsed() > PATIENCE {
-                let hash = signed.hashes().next().unwrap_or_default();
-                let hint = match abandoned {
-                    true => {
-                        "another program may have used this wallet's nonce; check the balance before trying again"
+            if started.elapsed() > patience {
+                let refusal = if let Broadcast::Refused(why) = answer { Some(why) } else { None };
+                return Err(match (receipt, signed.spent_at) {
+                    (Ok(_), Some(at)) if age(at) > patience * RECEIPT_LAG => {
+                        self.abandon(signed)?
                     }
-                    false => {
-                        "it may still be mined, and the next run looks for it; do not pay another way"
-                    }
-                };
-                return Err(Code::OutcomeUnknown
-                    .because(format!("the outcome of transaction {hash} is unknown"))
-                    .hint(hint));
+                    (receipt, _) => unknown(&signed, receipt.err().or(refusal).or(obstacle)),
+                });
             }
-            if !nonce_used && receipt.is_ok() && age > BUMP_AFTER {
-                // If the guard refuses a higher fee, the last version keeps its place.
-                if let Err(error) = self.bump(&mut signed).await {
-                    tracing::warn!("cannot raise the fee: {error}");
-                }
-                send_at = Instant::now();
+            if sent_at.elapsed() > patience / 10 {
+                obstacle = self.help_along(&mut signed, &answer).await.err();
+                (answer, sent_at) = (self.send(&signed).await, Instant::now());
             }
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
+    }
+
+    /// Offers the dearest version, and the cheaper ones if the node will not have it.
+    async fn send(&self, signed: &Signed) -> Broadcast {
+        let mut answer = Broadcast::Unknown;
+        for raw in signed.versions.iter().rev() {
+            answer = self.chain.broadcast(raw).await;
+            if !matches!(&answer, Broadcast::Refused(why) if why.code == Code::InsufficientFunds) {
+                break;
+            }
+        }
+        answer
+    }
+
+    /// Deals with whatever the account's nonce says is holding a transaction up.
+    async fn help_along(&self, signed: &mut Signed, answer: &Broadcast) -> Result<()> {
+        let mined = self.chain.nonce(self.address()).await?;
+        if (mined > signed.nonce) != signed.spent_at.is_some() {
+            signed.spent_at = (mined > signed.nonce).then(clock::wall);
+            self.store.write(|db| db.update_transaction(signed, true))?;
+        }
+        if mined < signed.nonce {
+            let next = self.reconcile(mined).await?;
+            let pending = self.store.read(|db| db.transactions_from(mined))?;
+            for earlier in pending.iter().filter(|it| it.nonce < signed.nonce.min(next)) {
+                self.send(earlier).await;
+            }
+            if next < signed.nonce {
+                return Err(Code::Busy.because(format!(
+                    "it waits for a transaction with nonce {next}, which the chain has lost: send \
+                     any from this wallet with another program"
+                )));
+            }
+        }
+        // A higher fee is no cure for an endpoint that is down.
+        let is_waiting = !matches!(answer, Broadcast::Unknown | Broadcast::NonceUsed);
+        if mined == signed.nonce && is_waiting && age(signed.signed_at) > self.chain.patience() / 2
+        {
+            self.bump(signed).await?;
+        }
+        Ok(())
     }
 
     async fn find_receipt(&self, signed: &Signed) -> Result<Option<Receipt>> {
@@ -90,12 +119,13 @@ impl Wallet {
         Ok(None)
     }
 
-    fn close(&self, signed: &Signed, receipt: Receipt) -> Result<Receipt> {
+    fn close(&self, signed: Signed, receipt: Receipt) -> Result<Receipt> {
+        let signed = Signed { receipt: Some(receipt.clone()), ..signed };
         self.store.write(|db| {
             if !receipt.succeeded {
                 db.free_reserved(Some(signed.nonce))?;
             }
-            db.close_transaction(signed.nonce, Some(receipt.fee))
+            db.update_transaction(&signed, false)
         })?;
         let reverted = || {
             Code::Reverted
@@ -105,14 +135,107 @@ impl Wallet {
         if receipt.succeeded { Ok(receipt) } else { Err(reverted()) }
     }
 
+    /// Its headroom stays counted, as we cannot tell that it took no effect.
+    fn abandon(&self, signed: Signed) -> Result<Error> {
+        let signed = Signed { receipt: None, ..signed };
+        self.store.write(|db| db.update_transaction(&signed, false))?;
+        Ok(unknown(&signed, None).hint(
+            "another program may have used this wallet's nonce; check the balance before trying again",
+        ))
+    }
+
+    /// If the guard or the balance does not allow a higher fee, the last version keeps its place.
     async fn bump(&self, signed: &mut Signed) -> Result<()> {
         signed.signed_at = clock::wall();
-        let (head, tip) = tokio::try_join!(self.chain.head(), self.chain.tip())?;
-        let (transaction, pass, price) = self.guard.pass_bump(tip, head.base_fee, head.time)?;
+        let (chain, me) = (&self.chain, self.address());
+        let size = signed.versions.last().map_or(0, |raw| raw.len());
+        let (head, tip, l1_fee, eth) =
+            tokio::try_join!(chain.head(), chain.tip(), chain.l1_fee(size), chain.eth_balance(me))?;
+        let (transaction, pass, price) = self.guard.pass_bump(signed.nonce, tip, l1_fee, head)?;
+        require_eth(me, eth, price, transaction.value.saturating_to())?;
         let mut bumped = signed.clone();
         bumped.versions.push(self.seal(transaction, pass)?);
         self.store.write(|db| db.save_transaction(&bumped, price.most(), head.time))?;
         *signed = bumped;
         Ok(())
     }
+
+    /// The next free nonce, given that a node counts `mined` transactions. Any of ours that it
+    /// does not count and has no receipt for was lost in a reorg, and becomes pending again.
+    pub(super) async fn reconcile(&self, mined: u64) -> Result<u64> {
+        let uncounted = self.store.read(|db| db.transactions_from(mined))?;
+        if !uncounted.is_empty() {
+            self.check_genesis().await?;
+        }
+        let mut next = mined;
+        for earlier in uncounted {
+            if self.find_receipt(&earlier).await?.is_none() {
+                // What was reported as failed stays failed, and its nonce goes to the next comer.
+                if earlier.nonce != next || earlier.took_effect().is_none() {
+                    break;
+                }
+                self.store.write(|db| db.update_transaction(&earlier, true))?;
+            }
+            next = earlier.nonce + 1;
+        }
+        Ok(next)
+    }
+
+    /// Notes which chain our transactions are for, before the first.
+    pub(super) async fn note_genesis(&self) -> Result<()> {
+        if self.store.read(|db| db.last_transaction())?.is_some() {
+            return Ok(());
+        }
+        // An endpoint that prunes its history may not have the block.
+        let genesis = self.chain.genesis().await.unwrap_or_default();
+        self.store.write(|db| db.set_fact(GENESIS, &genesis))
+    }
+
+    /// A devnet that was reset has the same chain id, so our old transactions would run again.
+    async fn check_genesis(&self) -> Result<()> {
+        let known = self.store.read(|db| db.fact::<Option<Hash>>(GENESIS))?.flatten();
+        match (known, self.chain.genesis().await.unwrap_or_default()) {
+            (Some(known), Some(found)) if known != found => Err(Code::WrongChain
+                .because("the chain was reset, and this profile's history belongs to the old one")
+                .hint("make a new profile with `setup init`")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Looks for recent transactions that a reorg has undone, which then are pending again.
+    pub async fn recheck(&self) -> Result<()> {
+        let (last, rechecked) =
+            self.store.read(|db| Ok((db.last_transaction()?, db.fact::<u64>(RECHECKED)?)))?;
+        let Some(last) = last.filter(|last| Some(last.nonce) != rechecked) else {
+            return Ok(());
+        };
+        let mined = self.chain.nonce(self.address()).await?;
+        self.reconcile(mined).await?;
+        if mined > last.nonce && age(last.signed_at) > RECHECK_FOR.into() {
+            self.store.write(|db| db.set_fact(RECHECKED, &last.nonce))?;
+        }
+        Ok(())
+    }
+
+    /// The receipt of this same intent, if it was carried out for a caller who never heard so.
+    pub async fn untold_receipt(&self, intent: &Intent) -> Result<Option<Receipt>> {
+        let untold = self.store.read(|db| db.untold_transaction(intent.digest()))?;
+        match untold.filter(|signed| age(signed.signed_at) < REPEAT_WINDOW.into()) {
+            Some(signed) if signed.receipt.is_some() => Ok(signed.took_effect().cloned()),
+            // It was given up on, and its receipt may have turned up since.
+            Some(signed) => match self.find_receipt(&signed).await? {
+                Some(receipt) if receipt.succeeded => self.close(signed, receipt).map(Some),
+                _ => Ok(None),
+            },
+            None => Ok(None),
+        }
+    }
+}
+
+fn unknown(signed: &Signed, obstacle: Option<Error>) -> Error {
+    let hash = signed.hashes().next().unwrap_or_default();
+    let why = obstacle.map_or_else(String::new, |error| format!(" ({})", error.message));
+    Code::OutcomeUnknown
+        .because(format!("the outcome of transaction {hash} is unknown{why}"))
+        .hint("it may still be mined, and the next run looks for it; do not pay another way")
 }

@@ -9,6 +9,7 @@ use alloy::sol_types::{Eip712Domain, SolStruct};
 
 use super::calldata::{self, Target};
 use crate::abi::{self, Escrow};
+use crate::chain::Head;
 use crate::domain::ids::{Address, Hash};
 use crate::domain::intent::{Intent, Statement, Weight};
 use crate::domain::money::{Eth, Usdc};
@@ -155,10 +156,10 @@ impl Guard {
         spends.iter().filter_map(|spend| spend.deal).try_for_each(|deal| db.uncount_deal(deal))?;
         let task = if let Intent::Open { task, .. } = intent { Some(task) } else { None };
         let funded = task.map_or(Ok(Usdc::ZERO), |task| db.task_funding(task))?;
-        let reason = match (
-            policy.decide(&weight, db.usage(now)?, funded, self.market.escrow),
-            granted,
-        ) {
+        let contract =
+            if let Intent::Swap(swap) = intent { swap.router } else { self.market.escrow };
+        let verdict = policy.decide(&weight, db.usage(now)?, funded, contract);
+        let reason = match (policy.decide_value(verdict, intent.value()), granted) {
             (Verdict::Deny(denial), _) => return deny(denial.into()),
             (Verdict::Ask(_), Some(granted)) => {
                 Some(format!("approved by the owner as {}", granted.id))
@@ -219,11 +220,11 @@ impl Guard {
         Some((Pass(permit.eip712_signing_hash(domain)), deadline))
     }
 
-    pub fn target(&self, cleared: &[Cleared], purpose: Purpose) -> Result<Target> {
+    pub fn target(&self, cleared: &[Cleared], purpose: Purpose, now: Time) -> Result<Target> {
         let intents = intents(cleared);
         match (purpose, calldata::pull(&intents, &self.market)) {
             (Purpose::Intents(permit), _) => {
-                calldata::encode(&intents, permit, self.me, &self.market)
+                calldata::encode(&intents, permit, self.me, &self.market, now)
             }
             (Purpose::Allowance, Some((spender, amount))) => {
                 Ok(calldata::approve(spender, amount, &self.market))
@@ -242,25 +243,29 @@ impl Guard {
         price: Price,
         now: Time,
     ) -> Result<(TxEip1559, Pass)> {
-        let (to, input) = self.target(cleared, purpose)?;
+        let (to, input) = self.target(cleared, purpose, now)?;
         let transaction = TxEip1559 {
             chain_id: self.market.chain_id,
             nonce,
             to: to.0.into(),
             input,
+            value: U256::from(value(cleared).0),
             ..TxEip1559::default()
         };
         self.price(transaction, &intents(cleared), price, now)
     }
 
-    /// The pending transaction again, with nothing changed but its fees.
+    /// The stored transaction with this nonce again, with nothing changed but its fees.
     pub fn pass_bump(
         &self,
+        nonce: u64,
         tip: u128,
-        base_fee: u128,
-        now: Time,
+        l1_fee: Eth,
+        head: Head,
     ) -> Result<(TxEip1559, Pass, Price)> {
-        let pending = self.store.read(|db| db.pending_transaction())?;
+        let Head { base_fee, time: now, .. } = head;
+        let stored = self.store.read(|db| db.transactions_from(nonce))?;
+        let pending = stored.into_iter().find(|signed| signed.nonce == nonce);
         let last =
             pending.as_ref().and_then(|pending| super::follow::decode(pending.versions.last()?));
         let (Some(pending), Some(last)) = (&pending, last) else {
@@ -271,7 +276,7 @@ impl Guard {
         let tip = tip.max(raised(last.max_priority_fee_per_gas));
         let max_fee_per_gas =
             raised(last.max_fee_per_gas).max(base_fee.saturating_mul(2).saturating_add(tip));
-        let price = Price { gas: last.gas_limit, max_fee_per_gas, tip, l1_fee: Eth(0) };
+        let price = Price { gas: last.gas_limit, max_fee_per_gas, tip, l1_fee };
         let intents: Vec<_> = pending.requests.iter().map(|request| &request.intent).collect();
         let (transaction, pass) = self.price(last, &intents, price, now)?;
         let summary = format!(
@@ -292,8 +297,9 @@ impl Guard {
     ) -> Result<(TxEip1559, Pass)> {
         let settles = !intents.is_empty()
             && intents.iter().all(|intent| !matches!(intent.weight(self.me), Weight::Commits(_)));
-        let usage = self.store.read(|db| db.usage(now))?;
-        if let Err(denial) = self.policy()?.decide_fee(price.most(), settles, usage) {
+        // Only one version of a nonce is ever paid for.
+        let daily_fees = self.store.read(|db| db.daily_fees(now, Some(transaction.nonce)))?;
+        if let Err(denial) = self.policy()?.decide_fee(price.most(), settles, daily_fees) {
             let entry = AuditEntry::new(
                 now,
                 "fee",
@@ -367,6 +373,11 @@ impl Guard {
 
 pub(super) fn intents(cleared: &[Cleared]) -> Vec<&Intent> {
     cleared.iter().map(|cleared| &cleared.request.intent).collect()
+}
+
+/// The ETH that goes with the transaction. An intent that sends any never shares one.
+pub(super) fn value(cleared: &[Cleared]) -> Eth {
+    cleared.first().map_or(Eth(0), |cleared| cleared.request.intent.value())
 }
 
 impl From<Denial> for Error {

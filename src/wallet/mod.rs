@@ -15,7 +15,7 @@ use std::sync::Arc;
 use alloy::primitives::Bytes;
 
 pub use key::{KeySource, new_key};
-pub use send::Submission;
+pub use send::{Submission, still_pending};
 
 use crate::chain::Chain;
 use crate::domain::ids::Address;
@@ -23,7 +23,7 @@ use crate::domain::intent::Statement;
 use crate::domain::policy::Policy;
 use crate::domain::time::Time;
 use crate::error::Result;
-use crate::store::Store;
+use crate::store::{Signed, Store};
 use crate::xmtp;
 use guard::Guard;
 use key::Key;
@@ -44,6 +44,11 @@ impl Wallet {
     ) -> Result<Self> {
         let key = Key::load(source)?;
         let guard = Guard::new(key.address(), chain.market, policy_file, store.clone());
+        if let Some(Signed { receipt: Some(receipt), signed_at, .. }) =
+            store.read(|db| db.last_closed_transaction())?
+        {
+            chain.stay_after(receipt.block, signed_at);
+        }
         Ok(Self { key, guard, chain, store })
     }
 

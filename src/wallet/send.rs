@@ -10,6 +10,7 @@ use super::guard::{self, Cleared, Pass, Price, Purpose};
 use crate::abi::Escrow;
 use crate::chain::Head;
 use crate::clock;
+use crate::domain::ids::Address;
 use crate::domain::intent::Intent;
 use crate::domain::money::{Eth, Usdc};
 use crate::domain::terms::Venue;
@@ -36,9 +37,29 @@ struct Conditions {
     eth: Eth,
 }
 
+/// The refusal to sign while an earlier transaction is unresolved.
+pub fn still_pending() -> Error {
+    Code::Busy
+        .because("an earlier transaction is still pending, so nothing new was signed")
+        .hint("see `status`, and try again")
+}
+
+/// Refuses what a node would drop: a transaction whose `wei` and fee could exceed what is `held`.
+pub(super) fn require_eth(me: Address, held: Eth, price: Price, wei: u128) -> Result<()> {
+    let (fee, left) = (price.most(), Eth(held.0.saturating_sub(wei)));
+    if left >= fee {
+        return Ok(());
+    }
+    Err(Code::InsufficientFunds
+        .because(format!(
+            "the fee could reach {fee} ETH, L1 fee included, and the wallet has {left} for it"
+        ))
+        .hint(format!("send at least {} ETH to {me}", Eth(fee.0 - left.0))))
+}
+
 impl Wallet {
     /// Judges each request, and signs one transaction for those that pass. The caller must see
-    /// to it that no transaction is pending, and that calls do not overlap.
+    /// to it that calls do not overlap. While a transaction is pending, the answer is `Busy`.
     pub async fn submit(&self, requests: &[Request]) -> Result<Submission> {
         let conditions = self.conditions(requests).await?;
         let (mut cleared, mut refused) = (Vec::new(), Vec::new());
@@ -73,27 +94,19 @@ impl Wallet {
         });
         let checked =
             async { if uses_escrow { chain.check_escrow().await } else { chain.check_id().await } };
-        let ((), head, tip, mined, eth) = tokio::try_join!(
+        let ((), (), head, tip, mined, eth) = tokio::try_join!(
             checked,
+            self.note_genesis(),
             chain.head(),
             chain.tip(),
             chain.nonce(me),
             chain.eth_balance(me)
         )?;
-        Ok(Conditions { head, tip, nonce: self.next_nonce(mined).await?, eth })
-    }
-
-    /// A node that reports a nonce we have used is lagging, or has lost those transactions in a
-    /// reorg. Sending them again is harmless in the first case, and closes the gap in the second.
-    async fn next_nonce(&self, mined: u64) -> Result<u64> {
-        let mut next = mined;
-        for earlier in self.store.read(|db| db.transactions_from(mined))? {
-            if let Some(raw) = earlier.versions.last() {
-                self.chain.broadcast(raw).await;
-            }
-            next = earlier.nonce + 1;
+        let nonce = self.reconcile(mined).await?;
+        if self.store.read(|db| db.pending_transaction())?.is_some() {
+            return Err(still_pending());
         }
-        Ok(next)
+        Ok(Conditions { head, tip, nonce, eth })
     }
 
     async fn sign_cleared(
@@ -102,8 +115,20 @@ impl Wallet {
         mut conditions: Conditions,
     ) -> Result<Signed> {
         let (chain, me, intents) = (&self.chain, self.address(), guard::intents(cleared));
-        if let [Intent::Transfer { amount, .. }] = intents[..] {
-            self.require_usdc(*amount).await?;
+        match intents[..] {
+            [Intent::Transfer { amount, .. } | Intent::Pay { amount, .. }] => {
+                self.require_usdc(*amount).await?
+            }
+            // The call takes all the credit there is, and the guard judged only `amount`.
+            [Intent::Withdraw { to, amount }] if *to != me => {
+                let credit = chain.account(me).await?.credit;
+                if credit > *amount {
+                    return Err(Code::GuardDenied
+                        .because(format!("the credit has grown from {amount} to {credit} USDC"))
+                        .hint("ask for the withdrawal again"));
+                }
+            }
+            _ => {}
         }
         let Some((spender, amount)) = calldata::pull(&intents, &chain.market) else {
             return self.sign_transaction(cleared, Purpose::Intents(None), conditions).await;
@@ -135,6 +160,7 @@ impl Wallet {
             let allowance = self.sign_transaction(cleared, Purpose::Allowance, conditions).await?;
             self.follow(allowance, true).await?;
             conditions.nonce += 1;
+            conditions.eth = chain.eth_balance(me).await?;
         }
         self.sign_transaction(cleared, Purpose::Intents(permit), conditions).await
     }
@@ -156,15 +182,18 @@ impl Wallet {
     ) -> Result<Signed> {
         let Conditions { head, tip, nonce, eth } = conditions;
         let (me, is_allowance) = (self.address(), matches!(purpose, Purpose::Allowance));
-        let (to, input) = self.guard.target(cleared, purpose.clone())?;
+        let (to, input) = self.guard.target(cleared, purpose.clone(), head.time)?;
+        let value = guard::value(cleared);
         if to == self.chain.market.registry && self.chain.code(to).await?.is_empty() {
             return Err(Code::NotDeployed
                 .because(format!("there is no board registry at {to}"))
                 .hint("anyone can deploy it: run `agent-swarm contracts deploy`"));
         }
         let size = input.len() + ENVELOPE_BYTES;
-        let (estimate, l1_fee) =
-            tokio::try_join!(self.chain.estimate_gas(me, to, input), self.chain.l1_fee(size))?;
+        let (estimate, l1_fee) = tokio::try_join!(
+            self.chain.estimate_gas(me, to, input, value),
+            self.chain.l1_fee(size)
+        )?;
         // State can move between the estimate and the block, say a payee's balance to zero.
         let gas = estimate.saturating_add(estimate / 5 + 20_000);
         let price = Price {
@@ -173,23 +202,21 @@ impl Wallet {
             tip,
             l1_fee,
         };
-        if eth < price.most() {
-            let short = Eth(price.most().0 - eth.0);
-            let message = format!(
-                "the fee could reach {} ETH, L1 fee included, and the wallet holds {eth}",
-                price.most()
-            );
-            return Err(Code::InsufficientFunds
-                .because(message)
-                .hint(format!("send at least {short} ETH to {me}")));
-        }
+        require_eth(me, eth, price, value.0)?;
         let (transaction, pass) =
             self.guard.pass_transaction(cleared, purpose, nonce, price, head.time)?;
         let raw = self.seal(transaction, pass)?;
         let carried = if is_allowance { &[] } else { cleared };
         let requests = carried.iter().map(|cleared| cleared.request().clone()).collect();
         let (hash, signed_at) = (keccak256(&raw), clock::wall());
-        let signed = Signed { nonce, requests, versions: vec![raw], signed_at };
+        let signed = Signed {
+            nonce,
+            requests,
+            versions: vec![raw],
+            signed_at,
+            spent_at: None,
+            receipt: None,
+        };
         self.store.write(|db| {
             if !is_allowance {
                 db.commit_reserved(nonce)?;

@@ -13,8 +13,13 @@ pub struct Anvil {
 impl Anvil {
     /// Returns once it is listening.
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    pub fn start_with(flags: &[&str]) -> Self {
         let process = Command::new("anvil")
             .args(["--port", "0", "--hardfork", "prague"])
+            .args(flags)
             .stdout(Stdio::piped())
             .spawn()
             .expect("anvil is on PATH; source scripts/foundry-env.sh");

@@ -159,9 +159,12 @@ CREATE INDEX approvals_live ON approvals (task) WHERE status IN ('pending', 'app
 CREATE TABLE transactions (
     nonce INTEGER PRIMARY KEY,
     pending INTEGER NOT NULL,
+    -- The intent's digest, until the command that asked for it has been given the receipt.
+    untold BLOB,
     fee_gwei INTEGER NOT NULL,
     at INTEGER NOT NULL,
     signed TEXT NOT NULL
 );
 CREATE INDEX transactions_pending ON transactions (nonce) WHERE pending;
+CREATE INDEX transactions_untold ON transactions (untold) WHERE untold IS NOT NULL;
 CREATE INDEX transactions_by_time ON transactions (at, fee_gwei);

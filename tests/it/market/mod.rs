@@ -2,6 +2,8 @@
 
 mod cron;
 mod deals;
+#[cfg(feature = "outside-tools")]
+mod endpoints;
 mod guard;
 pub mod harness;
 mod listing_files;
@@ -9,7 +11,14 @@ mod listing_files;
 mod official_sdk;
 mod original;
 mod processes;
+#[cfg(feature = "outside-tools")]
+mod proxy;
 mod refusals;
+mod report;
+#[cfg(feature = "outside-tools")]
+mod sending;
+#[cfg(feature = "outside-tools")]
+mod swap;
 mod terminal;
 mod walkthrough;
 mod work;
