@@ -1,12 +1,21 @@
 //! The commands that keep running, or run once from cron.
 
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::Duration;
+
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 
 use super::output::Output;
 use crate::config::Settings;
 use crate::error::Result;
-use crate::{Agent, Shift};
+use crate::{Agent, Notice, Shift};
+
+/// Events that a slow reader may fall behind by. Later ones are left to `events`.
+const UNPRINTED: usize = 4096;
+/// How long a loop that has ended waits for such a reader.
+const PRINT_WAIT: Duration = Duration::from_secs(10);
 
 type Loop = (&'static str, fn(Command) -> Command);
 
@@ -100,14 +109,30 @@ pub(super) async fn run(
         }
     };
     let shift = Shift { once: once || dry_run, ..shift };
-    let hear = |notice| output.notice(&notice);
+    let (notices, printed) = print_aside(output);
+    let hear = move |notice| drop(notices.try_send(notice));
     let work = async {
         if dry_run { agent.rehearse(shift, hear).await } else { agent.work(shift, hear).await }
     };
-    tokio::select! {
+    let ended = tokio::select! {
         ended = work => ended,
         () = stop_signal() => Ok(()),
-    }
+    };
+    let _ = tokio::time::timeout(PRINT_WAIT, printed).await;
+    ended
+}
+
+/// Prints on a thread of its own, so that a full pipe or a paused terminal never makes the loop
+/// miss a deadline. The second half resolves when all that was sent has been printed.
+fn print_aside(output: Output) -> (SyncSender<Notice>, oneshot::Receiver<()>) {
+    let ((notices, queue), (done, printed)) = (sync_channel(UNPRINTED), oneshot::channel());
+    let runtime = tokio::runtime::Handle::current();
+    std::thread::spawn(move || {
+        let _inside = runtime.enter();
+        queue.into_iter().for_each(|notice| output.notice(&notice));
+        done.send(())
+    });
+    (notices, printed)
 }
 
 /// Resolves on Ctrl-C or SIGTERM.

@@ -119,6 +119,25 @@ fn one_profile_can_hire_and_work_at_once() {
 }
 
 #[test]
+fn a_daemon_whose_output_nobody_reads_keeps_working() {
+    let market = Market::start();
+    let (requestor, worker) = market.pair(SHOUT);
+    // Each of these is reported as skipped, which is far more than a pipe holds.
+    let rows = format!("{},2,none\n", "x".repeat(200)).repeat(400);
+    requestor.write("jobs.csv", format!("title,budget,skills\n{rows}"));
+    requestor.ok("listing post --file jobs.csv");
+    let mut unread = worker.command("--json worker start");
+    let mut daemon = unread.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let _hiring = requestor.daemon();
+    let has_skipped = || worker.ok("events --limit 1000").as_array().unwrap().len() >= 400;
+    eventually("the flood of events", || has_skipped().then_some(()));
+    let task = requestor.post("--title wanted --budget 2");
+    eventually("payment", || (requestor.status(&task) == "paid").then_some(()));
+    daemon.kill().and_then(|()| daemon.wait()).unwrap();
+    assert_eq!(market.usdc(&worker.address), "1002.00");
+}
+
+#[test]
 fn a_profile_at_a_long_path_still_reaches_its_daemon() {
     let market = Market::start();
     let profile = market.profile(&"long".repeat(40));
