@@ -2,6 +2,7 @@
 // Times a release build through its command line, on a devnet of its own.
 // Usage: scripts/bench.cjs [BINARY] [TASKS]
 const { spawn, execFileSync } = require("node:child_process");
+const { randomBytes } = require("node:crypto");
 const { once } = require("node:events");
 const fs = require("node:fs");
 const { tmpdir } = require("node:os");
@@ -63,8 +64,31 @@ function setUp(name) {
   return address;
 }
 
+/** Times one command. @param {string} name @param {string} profile @param {string} line */
+function timeOnce(name, profile, line) {
+  const started = performance.now();
+  run(profile, line);
+  console.log(`${name}: ${(performance.now() - started).toFixed(0)} ms`);
+}
+
+/** Large inputs, on a board of their own. */
+function bulk() {
+  setUp("sender");
+  const { id } = JSON.parse(run("sender", `board create --members ${setUp("reader")}`));
+  run("reader", `board connect --id ${id}`);
+  fs.writeFileSync(path.join(dir, "large.bin"), randomBytes(10 * 1024 * 1024));
+  timeOnce("listing post with 10 MiB attached", "sender", "listing post --title job --budget 1 --attach large.bin");
+  run("reader", "worker start --once");
+  timeOnce("the tick that funds it and sends them", "sender", "requestor start --once");
+  timeOnce("the tick that receives them, works and delivers", "reader", "worker start --once");
+  fs.writeFileSync(path.join(dir, "many.csv"), `title,budget\n${"job,0.5\n".repeat(2000)}`);
+  timeOnce("listing post --file with 2,000 rows", "sender", "listing post --file many.csv");
+  timeOnce("board listings, catching up on them", "reader", "board listings --limit 1");
+}
+
 async function main() {
   await start("none", "devnet --dir devnet --rpc-port 0 --xmtp-port 0");
+  bulk();
   const workers = Array.from({ length: WORKERS }, (_, number) => `worker${number}`);
   setUp("requestor");
   const [first, ...others] = workers.map(setUp);
