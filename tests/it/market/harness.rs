@@ -253,7 +253,13 @@ impl Market {
             (Key(agent_swarm::wallet::new_key().parse().unwrap()), self.runtime.enter());
         let client = xmtp::Client::open(settings).unwrap();
         self.runtime.block_on(client.register(&key)).unwrap();
-        Peer { address: key.0.address().to_string(), client, key, market: self }
+        Peer {
+            address: key.0.address().to_string(),
+            client,
+            #[cfg(feature = "outside-tools")]
+            key,
+            market: self,
+        }
     }
 }
 
@@ -272,6 +278,7 @@ impl xmtp::Signer for Key {
 pub struct Peer<'a> {
     pub address: String,
     pub client: xmtp::Client,
+    #[cfg(feature = "outside-tools")]
     pub key: Key,
     market: &'a Market,
 }
