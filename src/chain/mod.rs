@@ -61,6 +61,13 @@ pub struct Head {
     pub base_fee: u128,
 }
 
+impl Head {
+    /// The most to offer for a unit of gas: enough for the base fee to double before the block.
+    pub fn fee_cap(&self, tip: u128) -> u128 {
+        self.base_fee.saturating_mul(2).saturating_add(tip)
+    }
+}
+
 /// The fields that we use of a node's answers. Base adds fields and types of its own.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -161,6 +161,11 @@ impl Listing {
         self.workers.unwrap_or(1)
     }
 
+    /// The most that all of its workers together are paid.
+    pub fn whole_budget(&self) -> Usdc {
+        self.budget.share(self.seats().into(), 1)
+    }
+
     /// Where the job would be funded, unless that is nowhere that we trade.
     pub fn venue(&self, market: &Market) -> Option<Venue> {
         let Some(conditions) = &self.terms else {

@@ -21,4 +21,5 @@ mod text;
 pub mod time;
 pub mod worker;
 
+pub(crate) use text::display_as_json;
 pub use text::{Invalid, clip};

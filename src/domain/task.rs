@@ -14,7 +14,7 @@ use super::money::Usdc;
 use super::requestor::Job;
 use super::step::{Context, Event, Step};
 use super::terms::Venue;
-use super::text::{Invalid, require};
+use super::text::{Invalid, display_as_json, require};
 use super::time::Time;
 use super::worker::Gig;
 
@@ -55,15 +55,6 @@ pub enum Status {
     Expired,
 }
 
-macro_rules! display_as_json {
-    ($($type:ty),*) => {$(
-        impl std::fmt::Display for $type {
-            fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                self.serialize(to)
-            }
-        }
-    )*};
-}
 display_as_json!(Role, Status, Stage);
 
 impl Status {
@@ -230,7 +221,7 @@ impl Task {
             role: self.role(),
             status: each_role!(self, inner => inner.status(now)),
             title: listing.title.clone(),
-            budget: listing.budget.share(listing.seats().into(), 1),
+            budget: listing.whole_budget(),
             requestor: listing.requestor,
             worker: opened().last().map(|deal| deal.terms.worker),
             locked: opened().map(Deal::locked).sum(),

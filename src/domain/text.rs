@@ -60,3 +60,15 @@ macro_rules! json_as_text {
     };
 }
 pub(super) use json_as_text;
+
+/// Shows an enum by the name that it has in JSON.
+macro_rules! display_as_json {
+    ($($type:ty),*) => {$(
+        impl std::fmt::Display for $type {
+            fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, to)
+            }
+        }
+    )*};
+}
+pub(crate) use display_as_json;

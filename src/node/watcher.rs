@@ -124,8 +124,7 @@ impl Node {
             chain.account(me),
             sandbox
         )?;
-        let defence_fee =
-            Eth(head.base_fee.saturating_mul(2).saturating_add(tip).saturating_mul(DEFENCE_GAS));
+        let defence_fee = Eth(head.fee_cap(tip).saturating_mul(DEFENCE_GAS));
         let mut live = self.live();
         live.funds =
             Some((Funds { eth, defence_fee, free_stake: account.free_stake }, Instant::now()));

@@ -375,18 +375,14 @@ pub(super) fn new_team(wants_coordinator: bool) -> Team {
     }
 }
 
-fn whole_budget(listing: &Listing) -> Usdc {
-    listing.budget.share(listing.seats().into(), 1)
-}
-
 async fn warn_of_limits(
     call: &Call,
     listings: impl Iterator<Item = &Listing> + Clone,
     balance: Option<Usdc>,
 ) {
     let (dearest, total) = (
-        listings.clone().map(whole_budget).max().unwrap_or_default(),
-        listings.clone().map(whole_budget).sum(),
+        listings.clone().map(Listing::whole_budget).max().unwrap_or_default(),
+        listings.clone().map(Listing::whole_budget).sum(),
     );
     if let Some(limit) = call
         .or_warn("nothing can be funded", call.wallet.policy())
@@ -431,7 +427,7 @@ fn describe(call: &Call, listing: &Listing) -> Posted {
     Posted {
         task_id: listing.task_id.clone(),
         title: listing.title.clone(),
-        budget: whole_budget(listing),
+        budget: listing.whole_budget(),
         workers: listing.seats(),
         acceptance,
         arbiter: listing.terms.as_ref().and_then(|terms| terms.arbiter),

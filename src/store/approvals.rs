@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::Json;
 use super::{Db, TaskRow};
+use crate::domain::display_as_json;
 use crate::domain::ids::Hash;
 use crate::domain::intent::Intent;
 use crate::domain::time::Time;
@@ -45,11 +46,7 @@ pub enum ApprovalStatus {
     Moot,
 }
 
-impl std::fmt::Display for ApprovalStatus {
-    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(to)
-    }
-}
+display_as_json!(ApprovalStatus);
 
 impl Question {
     pub fn digest(&self) -> Hash {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Db;
 use super::columns::Json;
+use crate::domain::display_as_json;
 use crate::domain::ids::{Address, GroupId, TaskId};
 use crate::domain::listing::Listing;
 use crate::domain::message::Profile;
@@ -20,11 +21,7 @@ pub enum ListingStatus {
     Expired,
 }
 
-impl std::fmt::Display for ListingStatus {
-    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(to)
-    }
-}
+display_as_json!(ListingStatus);
 
 /// A listing on a board.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

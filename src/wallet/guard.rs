@@ -263,7 +263,7 @@ impl Guard {
         l1_fee: Eth,
         head: Head,
     ) -> Result<(TxEip1559, Pass, Price)> {
-        let Head { base_fee, time: now, .. } = head;
+        let now = head.time;
         let stored = self.store.read(|db| db.transactions_from(nonce))?;
         let pending = stored.into_iter().find(|signed| signed.nonce == nonce);
         let last =
@@ -274,8 +274,7 @@ impl Guard {
         // Nodes want at least a tenth more of both.
         let raised = |fee: u128| fee.saturating_add(fee / 4 + 1);
         let tip = tip.max(raised(last.max_priority_fee_per_gas));
-        let max_fee_per_gas =
-            raised(last.max_fee_per_gas).max(base_fee.saturating_mul(2).saturating_add(tip));
+        let max_fee_per_gas = raised(last.max_fee_per_gas).max(head.fee_cap(tip));
         let price = Price { gas: last.gas_limit, max_fee_per_gas, tip, l1_fee };
         let intents: Vec<_> = pending.requests.iter().map(|request| &request.intent).collect();
         let (transaction, pass) = self.price(last, &intents, price, now)?;

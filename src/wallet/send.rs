@@ -196,12 +196,7 @@ impl Wallet {
         )?;
         // State can move between the estimate and the block, say a payee's balance to zero.
         let gas = estimate.saturating_add(estimate / 5 + 20_000);
-        let price = Price {
-            gas,
-            max_fee_per_gas: head.base_fee.saturating_mul(2).saturating_add(tip),
-            tip,
-            l1_fee,
-        };
+        let price = Price { gas, max_fee_per_gas: head.fee_cap(tip), tip, l1_fee };
         require_eth(me, eth, price, value.0)?;
         let (transaction, pass) =
             self.guard.pass_transaction(cleared, purpose, nonce, price, head.time)?;
